@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(shardsim VERSION 0.1.0 DESCRIPTION "Verifies tensor sharding on a CPU" LANGUAGES C CXX)
+
+option(SHARDSIM_TESTS "Build the tests" ON)
+option(SHARDSIM_BENCHMARKS "Build the benchmarks" OFF)
+option(SHARDSIM_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(SHARDSIM_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+# Each layer may use only those before it.
+shardsim_layer(tensor fmt::fmt Threads::Threads)
+shardsim_layer(collectives shardsim_tensor MPI::MPI_C)
+shardsim_layer(propagator shardsim_collectives)
+shardsim_layer(ops shardsim_propagator PkgConfig::OpenBLAS)
+shardsim_layer(sim shardsim_ops Boost::context yaml-cpp nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+# One shared library holds all layers, so that the command, plugins and Python share one registry.
+add_library(shardsim SHARED)
+add_library(shardsim::shardsim ALIAS shardsim)
+target_link_libraries(shardsim
+  PUBLIC fmt::fmt
+  PRIVATE shardsim_tensor shardsim_collectives shardsim_propagator shardsim_ops shardsim_sim)
+target_include_directories(shardsim PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_compile_features(shardsim PUBLIC cxx_std_20)
+target_link_options(shardsim PRIVATE LINKER:-Bsymbolic-functions)
+
+add_subdirectory(cli)
+if(SHARDSIM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(SHARDSIM_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

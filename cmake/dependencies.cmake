@@ -1,0 +1,10 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(Boost 1.74 REQUIRED COMPONENTS context)
+find_package(yaml-cpp REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+
+target_compile_definitions(MPI::MPI_C INTERFACE OMPI_SKIP_MPICXX)

@@ -1,0 +1,1 @@
+#include "collectives/transport.hpp"

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tensor/function_ref.hpp"
+
+namespace shardsim {
+
+/// An owned message of any length.
+using Bytes = std::string;
+
+/// Moves bytes between the processes of a job. Messages between two processes arrive in order.
+/// Only one thread of a process uses it.
+class Transport {
+ public:
+  struct Outgoing {
+    int process;
+    std::span<const std::byte> bytes;
+  };
+  struct Incoming {
+    int process;
+    std::span<std::byte> bytes;
+  };
+
+  virtual ~Transport() = default;
+
+  virtual int process() const = 0;
+  virtual int processes() const = 0;
+
+  /// Sends and receives messages whose lengths both sides know, and waits for all of them.
+  virtual void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receives) = 0;
+
+  // The harness's own channel, outside traffic.
+  /// Every process's message on process 0; nothing elsewhere.
+  virtual std::vector<Bytes> gather(Bytes message) = 0;
+  /// Process 0's message, on every process.
+  virtual Bytes broadcast(Bytes message) = 0;
+  /// Whether all processes passed the same value.
+  virtual bool all_equal(uint64_t value) = 0;
+
+  /// The transport among processes `first` to `first + count - 1`. Only those call it.
+  virtual std::unique_ptr<Transport> team(int first, int count) = 0;
+};
+
+/// The transport of a job of one process.
+std::unique_ptr<Transport> single_process_transport();
+
+/// Whether `mpirun` or `srun` started this process as one of several.
+bool launched_by_mpi();
+
+/// MPI's world where `launched_by_mpi()`, else one process with no MPI start-up. Ends MPI when destroyed.
+std::unique_ptr<Transport> job_transport();
+
+/// Runs `body` on `processes` threads that stand in for processes, to test hostings without `mpirun`.
+void run_on_threads(int processes, FunctionRef<void(Transport&)> body);
+
+}  // namespace shardsim

@@ -1,0 +1,1 @@
+#include "propagator/value.hpp"

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tensor/error.hpp"
+#include "tensor/placement.hpp"
+
+namespace shardsim {
+
+enum class FailureKind : uint8_t { wrong_result, replica_mismatch, divergence, hang, crash, refused, expectation };
+
+/// `wrong-result`
+std::string_view to_string(FailureKind kind);
+std::optional<FailureKind> parse_failure_kind(std::string_view text);
+
+/// Which elements of a tensor are wrong.
+struct WrongElements {
+  TensorSpec spec;
+  int64_t count = 0;
+  /// Row-major positions of the first few thousand.
+  std::vector<int64_t> positions;
+};
+
+struct Failure {
+  FailureKind kind = FailureKind::wrong_result;
+  /// The program line; 0 for an input.
+  int line = 0;
+  /// The culprits, in ascending order; empty where no rank is more to blame than another.
+  std::vector<int> ranks = {};
+  /// One sentence.
+  std::string message = {};
+  /// Labelled lines for the report, such as `call`, `rule`, `inputs`, `got` and `want`.
+  std::vector<std::pair<std::string, std::string>> details = {};
+  std::optional<WrongElements> wrong = {};
+};
+
+/// Ends a run at its first failure.
+class RunFailed : public Error {
+ public:
+  explicit RunFailed(Failure failure);
+
+  const Failure& failure() const { return failure_; }
+
+ private:
+  Failure failure_;
+};
+
+/// `rank 2`, or `ranks 0-3, 7`.
+std::string describe_ranks(const std::vector<int>& ranks);
+
+}  // namespace shardsim

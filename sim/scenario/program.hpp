@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "propagator/value.hpp"
+#include "tensor/placement.hpp"
+
+namespace shardsim {
+
+struct Expression {
+  enum class Kind : uint8_t { literal, name, list, call, redistribute };
+
+  Kind kind = Kind::literal;
+  Value literal;
+  /// The variable, or the op as written.
+  std::string name;
+  /// A list's items, a call's arguments, or the tensor to redistribute.
+  std::vector<Expression> operands;
+  /// The keywords of a call's last operands.
+  std::vector<std::string> keywords;
+  Placements placements;
+};
+
+struct Statement {
+  std::vector<std::string> targets;
+  /// `a, b = ...` and `a, = ...`
+  bool unpacks = false;
+  Expression value;
+  std::string text;
+};
+
+/// `rank < 2`
+struct RankCondition {
+  enum class Comparison : uint8_t { equal, not_equal, less, at_least };
+
+  Comparison comparison = Comparison::equal;
+  int64_t bound = 0;
+
+  bool holds(int rank) const;
+};
+
+/// A line of a program that does something. An `if` with its `else` is one line.
+struct Line {
+  /// Counted from 1 in the program, comments and blank lines included.
+  int number = 0;
+  /// Its line in the file, or 0.
+  int file_line = 0;
+  std::string text;
+  std::optional<RankCondition> condition;
+  Statement statement;
+  std::optional<Statement> otherwise;
+
+  /// What `rank` runs here; null if it skips the line.
+  const Statement* statement_for(int rank) const;
+};
+
+using Program = std::vector<Line>;
+
+/// Rejects bad syntax, naming the line, the column and the cause.
+Program parse_program(const std::vector<std::string>& lines);
+
+/// The names that an expression reads, added to `found`.
+void collect_names(const Expression& expression, std::vector<std::string>& found);
+
+}  // namespace shardsim

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/runtime/failure.hpp"
+#include "tensor/placement.hpp"
+
+namespace shardsim {
+
+/// A distributed tensor read by its placements.
+struct Assembled {
+  /// The whole tensor. Pending pieces are reduced in a wider type and rounded once. A pending average
+  /// of integers that is no integer comes as float64.
+  Tensor value;
+  /// Where pieces were added or multiplied, the magnitude that rounding errors scale with; else undefined.
+  Tensor magnitude = {};
+};
+
+/// Finds replicas that differ, then pieces of the wrong shape or dtype. `pieces` holds one for each
+/// rank of the whole mesh.
+std::optional<Failure> check_pieces(const TensorSpec& spec, const Tensors& pieces);
+
+/// Reads pieces that passed `check_pieces`.
+Assembled assemble(const TensorSpec& spec, const Tensors& pieces);
+
+}  // namespace shardsim

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "propagator/registry.hpp"
+#include "sim/verify/assemble.hpp"
+
+namespace shardsim {
+
+/// Elements that differ by more than rounding explains.
+struct Difference {
+  /// Of the first such element.
+  Scalar got;
+  Scalar want;
+  double tolerance = 0;
+  int64_t count = 0;
+  /// Row-major positions of the first few thousand.
+  std::vector<int64_t> positions;
+};
+
+/// Compares one output of a sharded call with `want`, that output of `call` on the assembled inputs.
+/// `inputs` holds those by slot. Integers must match exactly. For floats the tolerance follows from
+/// dtype, magnitudes and the length of sums; before it accuses, it also measures how far the op
+/// amplifies rounding of its inputs.
+std::optional<Difference> compare_output(const Registry& registry, const Call& call,
+                                         const std::vector<Assembled>& inputs, int output, const Assembled& got,
+                                         const Tensor& want);
+
+/// Compares a redistributed tensor with its source: exactly, unless pieces were combined over `ranks` ranks.
+std::optional<Difference> compare_moved(const Assembled& got, const Assembled& want, int ranks);
+
+}  // namespace shardsim

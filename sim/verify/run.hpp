@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collectives/transport.hpp"
+#include "propagator/propagator.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace shardsim {
+
+struct RunOptions {
+  uint64_t seed = 0;
+  Planner planner = Planner::direct;
+  /// Refuses any redistribution that the program does not spell out.
+  bool strict = false;
+  /// Also runs the program wholly unsharded, and measures how far the results drift from it.
+  bool drift = false;
+  /// Runs each rank on its own, in an order and with message delays drawn from this seed.
+  std::optional<uint64_t> schedule;
+  /// Keeps `ScenarioResult::lines`.
+  bool trace = false;
+  /// A run whose live tensors would need more bytes is invalid.
+  int64_t memory_limit = int64_t{16} << 30;
+};
+
+/// What one line did, for reports.
+struct LineTrace {
+  int number = 0;
+  std::string text;
+  /// The tensors that it bound or wrote.
+  std::vector<std::pair<std::string, TensorSpec>> results;
+  /// Its redistributions that moved bytes.
+  std::vector<Plan> plans;
+};
+
+enum class Status : uint8_t { pass, fail, invalid };
+
+struct ScenarioResult {
+  std::string name;
+  SourceLocation source;
+  Mesh mesh;
+  Status status = Status::pass;
+  /// The first failure found; on a pass, the one that `expect.failure` asked for.
+  std::optional<Failure> failure;
+  /// The text of the failing line, and its line in the file (0 if unknown).
+  std::string failing_text;
+  int failing_file_line = 0;
+  /// Why the scenario is invalid.
+  std::string error;
+  int64_t traffic = 0;
+  int64_t collectives = 0;
+  double seconds = 0;
+  /// With `drift`, the largest |got - want| / (1 + |want|) against the unsharded run.
+  std::optional<double> drift;
+  std::vector<LineTrace> lines;
+};
+
+/// Runs and verifies scenarios, and keeps the propagator's cache from one to the next.
+class ScenarioRunner {
+ public:
+  ScenarioRunner(const Registry& registry, RunOptions options);
+
+  /// Hosts every rank in this process.
+  ScenarioResult run(const Scenario& scenario);
+  /// Spreads the ranks over the processes of `team`, which are at most as many and all make this call.
+  /// Only its process 0 gets the whole result.
+  ScenarioResult run(const Scenario& scenario, Transport& team);
+
+ private:
+  RunOptions options_;
+  Propagator propagator_;
+};
+
+}  // namespace shardsim

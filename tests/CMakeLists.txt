@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(SHARDSIM_MPI_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1)
+
+# A test program from the *_test.cpp files of the calling folder; further arguments are libraries.
+function(shardsim_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE shardsim GTest::gtest_main ${ARGN})
+  # Test bodies gain nothing from optimisation, and compile much faster without it.
+  target_compile_options(${name} PRIVATE -O0)
+  target_compile_definitions(${name} PRIVATE SHARDSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+endfunction()
+
+# A test that runs the remaining arguments under mpirun.
+function(shardsim_mpi_test name processes)
+  add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} --oversubscribe --bind-to none -np ${processes} ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${SHARDSIM_MPI_ENVIRONMENT}" TIMEOUT 300 LABELS mpi)
+endfunction()
+
+file(GLOB_RECURSE lists CONFIGURE_DEPENDS */CMakeLists.txt)
+list(REMOVE_ITEM lists ${CMAKE_CURRENT_LIST_FILE})
+foreach(list IN LISTS lists)
+  get_filename_component(folder ${list} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
