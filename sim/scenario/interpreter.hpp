@@ -22,7 +22,14 @@ class Interpreter {
   /// Evaluates the statement and binds its targets. Refuses an unbound name and a wrong count of targets.
   void execute(const Statement& statement);
 
+  /// Evaluates an expression. Its tensors that no name holds are the caller's to release.
+  Value evaluate(const Expression& expression);
+
  private:
+  Value evaluate(const Expression& expression, std::vector<TensorRef>& temporaries);
+  void hold(const Value& value);
+  void let_go(TensorRef tensor);
+
   Tracer& tracer_;
   std::unordered_map<std::string, Value> names_;
   /// How many names hold each tensor.

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "propagator/value.hpp"
@@ -47,6 +48,7 @@ struct Line {
   int number = 0;
   /// Its line in the file, or 0.
   int file_line = 0;
+  /// As written, a trailing comment included; an `else` follows after a line break.
   std::string text;
   std::optional<RankCondition> condition;
   Statement statement;
@@ -58,8 +60,17 @@ struct Line {
 
 using Program = std::vector<Line>;
 
-/// Rejects bad syntax, naming the line, the column and the cause.
-Program parse_program(const std::vector<std::string>& lines);
+/// Whether `return a, b` is allowed, as in an op's body. It binds `kReturned` to the value or the list.
+enum class Returns : bool { no, yes };
+inline constexpr const char* kReturned = "return";
+
+/// Rejects bad syntax, naming the line, the column and the cause. `file_lines`, if given, holds each
+/// line's place in the file.
+Program parse_program(const std::vector<std::string>& lines, Returns returns = Returns::no,
+                      const std::vector<int>& file_lines = {});
+
+/// Whether a program can use `name` for a variable.
+bool is_variable_name(std::string_view name);
 
 /// The names that an expression reads, added to `found`.
 void collect_names(const Expression& expression, std::vector<std::string>& found);

@@ -58,6 +58,19 @@ struct Expectations {
   std::optional<ExpectedFailure> failure;
 };
 
+/// An entry of `ops`, as written.
+struct OwnOp {
+  std::string schema;
+  Program body;
+  std::optional<Rules> rules;
+};
+
+/// An entry of `rules`.
+struct GivenRules {
+  std::string op;
+  Rules rules;
+};
+
 /// A scenario that was read and found valid: its ops exist, and its names are bound before use.
 struct Scenario {
   std::string name;
@@ -69,6 +82,10 @@ struct Scenario {
   std::shared_ptr<const Registry> own_registry;
   std::vector<Fault> faults;
   Expectations expect;
+  /// What `own_registry` was made from, and the free text; only the writer reads these.
+  std::vector<OwnOp> ops;
+  std::vector<GivenRules> rules;
+  std::string description;
 };
 
 }  // namespace shardsim
