@@ -44,6 +44,8 @@ class Registry {
 
   /// Finds `aten.add.Tensor`, `torch.ops.aten.add.Tensor`, `aten::add.Tensor` or `add.Tensor`. Null if unknown.
   const Op* find(std::string_view name) const;
+  /// Whether `name` is an op, or a family of overloads.
+  bool knows(std::string_view name) const;
   /// The overloads that `name` may mean: all those of a bare `add` or `my.swiglu`, or the one named.
   /// An unknown name is rejected, with the nearest known one.
   std::vector<const Op*> overloads(std::string_view name) const;

@@ -1,0 +1,193 @@
+#include "propagator/plain_tracer.hpp"
+
+#include <algorithm>
+
+#include "propagator/evaluate.hpp"
+
+namespace shardsim {
+namespace {
+
+/// A view op that is told a memory format copies unless its input has that format already.
+bool aliases_input(const Call& call, const Tensor& output) {
+  return call.op().is_view && (!call.has("memory_format") || output.strides() == call.tensors()[0].strides());
+}
+
+/// Counts the calls that are open on this thread, and so ends a decomposition that leads back to itself.
+class NestingGuard {
+ public:
+  explicit NestingGuard(const Op& op) {
+    if (depth_ == kMaxDepth) refuse("{}: decompositions nest more than {} deep; is there a cycle?", op.name, kMaxDepth);
+    ++depth_;
+  }
+  NestingGuard(const NestingGuard&) = delete;
+  NestingGuard& operator=(const NestingGuard&) = delete;
+  ~NestingGuard() { --depth_; }
+
+ private:
+  static constexpr int kMaxDepth = 64;
+  static inline thread_local int depth_ = 0;
+};
+
+}  // namespace
+
+PlainTracer::Entry PlainTracer::fresh_entry(Tensor tensor) {
+  auto memory = std::make_shared<Memory>(Memory{tensor});
+  return {std::move(tensor), std::move(memory)};
+}
+
+TensorRef PlainTracer::add(Tensor tensor) {
+  entries_.push_back(fresh_entry(mode_ == Mode::metadata ? tensor.as_meta() : std::move(tensor)));
+  return {static_cast<int>(entries_.size()) - 1};
+}
+
+Tensor PlainTracer::follow(const std::vector<ViewStep>& chain, Tensor tensor) const {
+  for (const ViewStep& step : chain) {
+    Tensors inputs = step.call.tensors();
+    inputs[0] = std::move(tensor);
+    tensor = evaluate(registry_, step.call.with_tensors(std::move(inputs)))[step.output];
+  }
+  return tensor;
+}
+
+Tensor PlainTracer::value(TensorRef tensor) {
+  Entry& held = entry(tensor);
+  if (held.version != held.memory->version) {
+    held.value = follow(held.chain, held.memory->whole);
+    held.version = held.memory->version;
+  }
+  return held.value;
+}
+
+Tensor PlainTracer::meta(TensorRef tensor) const { return entries_[static_cast<size_t>(tensor.id)].value.as_meta(); }
+
+void PlainTracer::release(TensorRef tensor) { entry(tensor) = {}; }
+
+TensorRef PlainTracer::redistribute(TensorRef tensor, const Placements& /*placements*/) { return add(value(tensor)); }
+
+void PlainTracer::write(TensorRef target, const Tensor& output) {
+  Entry& held = entry(target);
+  const Tensor cast = output.to(held.value.dtype());
+  if (cast.shape() != held.value.shape()) {
+    held = fresh_entry(cast.contiguous());
+    return;
+  }
+  if (mode_ == Mode::metadata) return;
+  Memory& memory = *held.memory;
+  ++memory.version;
+  if (held.chain.empty()) {
+    memory.whole = cast;
+    return;
+  }
+  // The same views of a tensor of positions tell where each element lives.
+  const std::vector<int64_t> positions = follow(held.chain, Tensor::iota(memory.whole.shape())).to_integers();
+  const Tensor source = cast.contiguous();
+  const int64_t width = item_size(source.dtype());
+  memory.whole = memory.whole.clone();
+  const std::byte* from = source.data();
+  for (const int64_t position : positions) {
+    std::copy_n(from, width, memory.whole.data() + position * width);
+    from += width;
+  }
+}
+
+std::vector<PlainTracer::Entry> PlainTracer::run_decomposition(const Call& call, const std::vector<TensorRef>& inputs) {
+  const size_t first_temporary = entries_.size();
+  std::vector<TensorRef> refs;
+  for (const Traced& result : call.op().decomposition(TracedCall(call.as_meta(), *this, inputs))) {
+    refs.push_back(result.defined() ? result.ref() : TensorRef());
+  }
+  // A decomposition may write to its arguments instead of returning their new values.
+  const std::vector<BaseCall> own = lower(call);
+  for (const BaseCall::Write& write : own[0].writes) {
+    if (write.output == std::ssize(refs)) refs.push_back(inputs[static_cast<size_t>(write.slot)]);
+  }
+  std::vector<Entry> outputs(refs.size());
+  for (size_t output = 0; output < refs.size(); ++output) {
+    if (refs[output].id < 0) continue;
+    value(refs[output]);
+    outputs[output] = entry(refs[output]);
+  }
+  entries_.resize(first_temporary);
+  return outputs;
+}
+
+std::vector<PlainTracer::Entry> PlainTracer::run(const Call& call, const std::vector<TensorRef>& inputs) {
+  const Op& op = call.op();
+  if (op.decomposition && !op.kernel) return run_decomposition(call, inputs);
+  if (mode_ == Mode::metadata && (returns_number(op) || op.data_dependent_shape)) {
+    throw DataDependent(op.name + ": the result depends on values, and only shapes are known here");
+  }
+  const Tensors outputs = mode_ == Mode::metadata ? infer_outputs(registry_, call)
+                          : op.random ? evaluate(registry_, call.with_random_key(mix(random_key_, random_calls_++)))
+                                      : evaluate(registry_, call);
+  std::vector<Entry> made(outputs.size());
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    if (!outputs[output].defined()) continue;
+    if (mode_ == Mode::metadata || !aliases_input(call, outputs[output])) {
+      made[output] = fresh_entry(outputs[output]);
+      continue;
+    }
+    made[output] = entry(inputs[0]);
+    made[output].value = outputs[output];
+    made[output].chain.push_back({call.as_meta(), output});
+  }
+  return made;
+}
+
+void PlainTracer::run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned) {
+  std::vector<TensorRef> inputs;
+  Tensors tensors;
+  for (const int slot : base.slots) {
+    inputs.push_back(refs[static_cast<size_t>(slot)]);
+    tensors.push_back(value(inputs.back()));
+  }
+  std::vector<Entry> outputs = run(base.call.with_tensors(std::move(tensors)), inputs);
+
+  Values results(outputs.size());
+  for (const BaseCall::Write& one : base.writes) {
+    const auto output = static_cast<size_t>(one.output);
+    if (output >= outputs.size()) refuse("{}: there are more tensors to write than results", base.call.op().name);
+    if (!outputs[output].value.defined()) continue;
+    const TensorRef target = refs[static_cast<size_t>(one.slot)];
+    check_write(base, one, outputs[output].value, entry(target).value);
+    if (base.rebinds) {
+      entry(target) = outputs[output];
+    } else {
+      write(target, outputs[output].value);
+    }
+    if (results[output].is_none()) results[output] = target;
+  }
+  const size_t count = std::min(static_cast<size_t>(base.returned), outputs.size());
+  for (size_t output = 0; output < count; ++output) {
+    if (results[output].is_tensor() || !outputs[output].value.defined()) {
+      returned.push_back(results[output]);
+    } else if (returns_number(base.call.op())) {
+      returned.emplace_back(outputs[output].value.at(0));
+    } else {
+      entries_.push_back(std::move(outputs[output]));
+      returned.emplace_back(TensorRef{static_cast<int>(entries_.size()) - 1});
+    }
+  }
+}
+
+Value PlainTracer::invoke(Binding binding) {
+  const std::vector<TensorRef> refs = assign_slots(binding.arguments);
+  Tensors tensors;
+  for (const TensorRef ref : refs) tensors.push_back(entry(ref).value);
+  const NestingGuard guard(*binding.op);
+  Values returned;
+  for (const BaseCall& base : lower(Call(*binding.op, std::move(binding.arguments), std::move(tensors)))) {
+    run_base(base, refs, returned);
+  }
+  return package_results(*binding.op, std::move(returned));
+}
+
+Tensors PlainTracer::decompose(const Call& call) {
+  std::vector<TensorRef> inputs;
+  for (const Tensor& tensor : call.tensors()) inputs.push_back(add(tensor));
+  Tensors outputs;
+  for (Entry& output : run_decomposition(call, inputs)) outputs.push_back(std::move(output.value));
+  return outputs;
+}
+
+}  // namespace shardsim

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "propagator/lowering.hpp"
+#include "propagator/tracer.hpp"
+
+namespace shardsim {
+
+/// Runs programs unsharded, on plain tensors or on their metadata. As in PyTorch, a write to a view
+/// or to its base shows in the other.
+class PlainTracer : public Tracer {
+ public:
+  enum class Mode : bool { metadata, values };
+
+  /// The n-th random call draws from `mix(random_key, n)`.
+  PlainTracer(const Registry& registry, Mode mode, uint64_t random_key = 0)
+      : registry_(registry), mode_(mode), random_key_(random_key) {}
+
+  TensorRef add(Tensor tensor);
+  /// The tensor as it stands after all writes so far.
+  Tensor value(TensorRef tensor);
+
+  /// Runs the call's decomposition, and gives its outputs as `Kernel` describes them.
+  Tensors decompose(const Call& call);
+
+  const Registry& registry() const override { return registry_; }
+  Value invoke(Binding binding) override;
+  TensorRef redistribute(TensorRef tensor, const Placements& placements) override;
+  Tensor meta(TensorRef tensor) const override;
+  void release(TensorRef tensor) override;
+
+ private:
+  /// The elements that a tensor shares with its views.
+  struct Memory {
+    Tensor whole;
+    int64_t version = 0;
+  };
+  struct ViewStep {
+    Call call;
+    size_t output = 0;
+  };
+  struct Entry {
+    Tensor value;
+    std::shared_ptr<Memory> memory;
+    /// The views that lead from the memory to this tensor.
+    std::vector<ViewStep> chain;
+    int64_t version = 0;
+  };
+
+  static Entry fresh_entry(Tensor tensor);
+  Entry& entry(TensorRef tensor) { return entries_[static_cast<size_t>(tensor.id)]; }
+  Tensor follow(const std::vector<ViewStep>& chain, Tensor tensor) const;
+  std::vector<Entry> run(const Call& call, const std::vector<TensorRef>& inputs);
+  std::vector<Entry> run_decomposition(const Call& call, const std::vector<TensorRef>& inputs);
+  void write(TensorRef target, const Tensor& output);
+  void run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned);
+
+  const Registry& registry_;
+  Mode mode_;
+  uint64_t random_key_;
+  uint64_t random_calls_ = 0;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace shardsim
