@@ -11,7 +11,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 # Each layer may use only those before it.
-shardsim_layer(tensor fmt::fmt Threads::Threads)
+shardsim_layer(tensor fmt::fmt PkgConfig::xxHash Threads::Threads)
 shardsim_layer(collectives shardsim_tensor MPI::MPI_C)
 shardsim_layer(propagator shardsim_collectives)
 shardsim_layer(ops shardsim_propagator PkgConfig::OpenBLAS)

@@ -6,5 +6,6 @@ find_package(yaml-cpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(xxHash REQUIRED IMPORTED_TARGET libxxhash)
 
 target_compile_definitions(MPI::MPI_C INTERFACE OMPI_SKIP_MPICXX)

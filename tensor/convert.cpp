@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "tensor/element.hpp"
+#include "tensor/loop.hpp"
+
+namespace shardsim {
+namespace {
+
+constexpr int64_t kBlock = 256;
+
+template <class To, class From, class Cast>
+inline void cast_each(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t length,
+                      Cast cast) {
+  if (to_step == sizeof(To) && from_step == sizeof(From)) {
+    auto* out = reinterpret_cast<To*>(to);
+    const auto* in = reinterpret_cast<const From*>(from);
+#pragma omp simd
+    for (int64_t i = 0; i < length; ++i) out[i] = cast(in[i]);
+    return;
+  }
+  for (int64_t i = 0; i < length; ++i) {
+    *reinterpret_cast<To*>(to + i * to_step) = cast(*reinterpret_cast<const From*>(from + i * from_step));
+  }
+}
+
+template <class To, class From>
+To cast_number(From value) {
+  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    return static_cast<To>(truncate_to_int64(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <class To, class From>
+void cast_numbers(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t length) {
+  cast_each<To, From>(to, to_step, from, from_step, length, [](From value) { return cast_number<To>(value); });
+}
+
+/// From one of the three compute types to any dtype.
+template <class From>
+void narrow_run(std::byte* to, DType dtype, int64_t to_step, const std::byte* from, int64_t from_step, int64_t length) {
+  switch (dtype) {
+    case DType::boolean:
+      return cast_each<uint8_t, From>(to, to_step, from, from_step, length, [](From v) { return v != 0; });
+    case DType::uint8:
+    case DType::int8:
+      return cast_numbers<uint8_t, From>(to, to_step, from, from_step, length);
+    case DType::int32:
+      return cast_numbers<int32_t, From>(to, to_step, from, from_step, length);
+    case DType::int64:
+      return cast_numbers<int64_t, From>(to, to_step, from, from_step, length);
+    case DType::float16:
+      return cast_each<uint16_t, From>(to, to_step, from, from_step, length,
+                                       [](From v) { return float_to_float16(static_cast<float>(v)); });
+    case DType::bfloat16:
+      return cast_each<uint16_t, From>(to, to_step, from, from_step, length,
+                                       [](From v) { return float_to_bfloat16(static_cast<float>(v)); });
+    case DType::float32:
+      return cast_numbers<float, From>(to, to_step, from, from_step, length);
+    case DType::float64:
+      return cast_numbers<double, From>(to, to_step, from, from_step, length);
+  }
+}
+
+/// From a narrow dtype to its compute type, which holds it exactly.
+void widen_run(std::byte* to, int64_t to_step, const std::byte* from, DType dtype, int64_t from_step, int64_t length) {
+  switch (dtype) {
+    case DType::int8:
+      return cast_numbers<int64_t, int8_t>(to, to_step, from, from_step, length);
+    case DType::int32:
+      return cast_numbers<int64_t, int32_t>(to, to_step, from, from_step, length);
+    case DType::float16:
+      return cast_each<float, uint16_t>(to, to_step, from, from_step, length,
+                                        [](uint16_t v) { return float16_to_float(v); });
+    case DType::bfloat16:
+      return cast_each<float, uint16_t>(to, to_step, from, from_step, length,
+                                        [](uint16_t v) { return bfloat16_to_float(v); });
+    default:
+      return cast_numbers<int64_t, uint8_t>(to, to_step, from, from_step, length);
+  }
+}
+
+template <class Bits>
+void move_bits(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t length) {
+  if (from_step == 0 && to_step == sizeof(Bits)) {
+    Bits bits;
+    std::memcpy(&bits, from, sizeof bits);
+#pragma omp simd
+    for (int64_t i = 0; i < length; ++i) std::memcpy(to + i * sizeof bits, &bits, sizeof bits);
+    return;
+  }
+  for (int64_t i = 0; i < length; ++i) std::memcpy(to + i * to_step, from + i * from_step, sizeof(Bits));
+}
+
+void move_run(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t length, int64_t size) {
+  if (to_step == size && from_step == size) {
+    std::memmove(to, from, static_cast<size_t>(length * size));
+  } else if (size == 4) {
+    move_bits<uint32_t>(to, to_step, from, from_step, length);
+  } else if (size == 8) {
+    move_bits<uint64_t>(to, to_step, from, from_step, length);
+  } else if (size == 2) {
+    move_bits<uint16_t>(to, to_step, from, from_step, length);
+  } else {
+    move_bits<uint8_t>(to, to_step, from, from_step, length);
+  }
+}
+
+}  // namespace
+
+void convert_run(std::byte* to, DType to_dtype, int64_t to_step, const std::byte* from, DType from_dtype,
+                 int64_t from_step, int64_t length) {
+  if (length <= 0) return;
+  if (to_dtype == from_dtype) return move_run(to, to_step, from, from_step, length, item_size(to_dtype));
+  const DType wide = compute_dtype(from_dtype);
+  if (wide == from_dtype) {
+    return with_compute_type(
+        wide, [&](auto zero) { narrow_run<decltype(zero)>(to, to_dtype, to_step, from, from_step, length); });
+  }
+  if (wide == to_dtype) return widen_run(to, to_step, from, from_dtype, from_step, length);
+  alignas(8) std::byte block[kBlock * 8];
+  for (int64_t done = 0; done < length; done += kBlock) {
+    const int64_t count = std::min(kBlock, length - done);
+    widen_run(block, item_size(wide), from + done * from_step, from_dtype, from_step, count);
+    convert_run(to + done * to_step, to_dtype, to_step, block, wide, item_size(wide), count);
+  }
+}
+
+Scalar load_element(const std::byte* element, DType dtype) {
+  if (is_floating(dtype)) {
+    double real = 0;
+    convert_run(reinterpret_cast<std::byte*>(&real), DType::float64, 0, element, dtype, 0, 1);
+    return real;
+  }
+  int64_t integer = 0;
+  convert_run(reinterpret_cast<std::byte*>(&integer), DType::int64, 0, element, dtype, 0, 1);
+  return dtype == DType::boolean ? Scalar(integer != 0) : Scalar(integer);
+}
+
+void store_element(std::byte* element, DType dtype, const Scalar& value) {
+  if (value.is_floating()) {
+    const double real = value.to_double();
+    return convert_run(element, dtype, 0, reinterpret_cast<const std::byte*>(&real), DType::float64, 0, 1);
+  }
+  const int64_t integer = value.to_int();
+  convert_run(element, dtype, 0, reinterpret_cast<const std::byte*>(&integer), DType::int64, 0, 1);
+}
+
+}  // namespace shardsim

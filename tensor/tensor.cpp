@@ -1,0 +1,267 @@
+#include "tensor/tensor.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "tensor/element.hpp"
+#include "tensor/error.hpp"
+#include "tensor/loop.hpp"
+#include "tensor/storage.hpp"
+
+namespace shardsim {
+namespace {
+
+bool row_major(const Shape& shape, const Shape& strides) {
+  int64_t expected = 1;
+  for (size_t d = shape.size(); d-- > 0;) {
+    if (shape[d] != 1 && strides[d] != expected) return false;
+    expected *= shape[d];
+  }
+  return true;
+}
+
+template <class T>
+Tensor from_values(Shape shape, const std::vector<T>& values, DType own, DType dtype) {
+  Tensor result = Tensor::empty(std::move(shape), dtype);
+  if (static_cast<int64_t>(values.size()) != result.numel()) {
+    refuse("shape {} takes {} values, not {}", to_string(result.shape()), result.numel(), values.size());
+  }
+  convert_run(result.data(), dtype, item_size(dtype), reinterpret_cast<const std::byte*>(values.data()), own, sizeof(T),
+              result.numel());
+  return result;
+}
+
+template <class T>
+std::vector<T> to_values(const Tensor& tensor, DType dtype) {
+  const Tensor dense = tensor.dense(dtype);
+  return {dense.data<T>(), dense.data<T>() + dense.numel()};
+}
+
+std::byte* element_at(const Tensor& tensor, int64_t position) {
+  if (position < 0 || position >= tensor.numel()) refuse("{} has no element {}", describe(tensor), position);
+  if (tensor.is_meta()) refuse("a meta tensor has no values");
+  int64_t offset = 0;
+  for (size_t d = tensor.shape().size(); d-- > 0;) {
+    offset += position % tensor.shape()[d] * tensor.strides()[d];
+    position /= tensor.shape()[d];
+  }
+  return tensor.data() + offset * item_size(tensor.dtype());
+}
+
+}  // namespace
+
+Tensor::Tensor(Shape shape, Shape strides, DType dtype, std::shared_ptr<void> storage, std::byte* data) {
+  if (shape.size() != strides.size()) refuse("strides {} do not fit shape {}", to_string(strides), to_string(shape));
+  const int64_t numel = element_count(shape);
+  const bool contiguous = numel == 0 || row_major(shape, strides);
+  impl_ = std::make_shared<const Impl>(
+      Impl{std::move(shape), std::move(strides), std::move(storage), data, numel, dtype, contiguous});
+}
+
+Tensor Tensor::meta(Shape shape, DType dtype) {
+  Shape strides = contiguous_strides(shape);
+  return meta(std::move(shape), std::move(strides), dtype);
+}
+
+Tensor Tensor::meta(Shape shape, Shape strides, DType dtype) {
+  return {std::move(shape), std::move(strides), dtype, nullptr, nullptr};
+}
+
+Tensor Tensor::empty(Shape shape, DType dtype) {
+  Shape strides = contiguous_strides(shape);
+  std::shared_ptr<void> storage = allocate_storage(element_count(shape) * item_size(dtype));
+  auto* data = static_cast<std::byte*>(storage.get());
+  return {std::move(shape), std::move(strides), dtype, std::move(storage), data};
+}
+
+Tensor Tensor::zeros(Shape shape, DType dtype) {
+  Tensor result = empty(std::move(shape), dtype);
+  std::memset(result.data(), 0, static_cast<size_t>(result.bytes()));
+  return result;
+}
+
+Tensor Tensor::full(Shape shape, const Scalar& value, DType dtype) {
+  Tensor result = empty(std::move(shape), dtype);
+  result.fill(value);
+  return result;
+}
+
+Tensor Tensor::of(Shape shape, const std::vector<double>& values, DType dtype) {
+  return from_values(std::move(shape), values, DType::float64, dtype);
+}
+
+Tensor Tensor::of_integers(Shape shape, const std::vector<int64_t>& values, DType dtype) {
+  return from_values(std::move(shape), values, DType::int64, dtype);
+}
+
+Tensor Tensor::iota(Shape shape) {
+  Tensor result = empty(std::move(shape), DType::int64);
+  std::iota(result.data<int64_t>(), result.data<int64_t>() + result.numel(), int64_t{0});
+  return result;
+}
+
+Tensor Tensor::borrow(void* data, std::shared_ptr<void> owner, Shape shape, Shape strides, DType dtype) {
+  // An empty tensor may come without memory, which here would make it a meta tensor.
+  if (element_count(shape) == 0) return empty(std::move(shape), dtype);
+  return {std::move(shape), std::move(strides), dtype, std::move(owner), static_cast<std::byte*>(data)};
+}
+
+int64_t Tensor::size(int64_t dim) const {
+  const int wrapped = wrap_dim(dim, ndim());
+  return ndim() == 0 ? 1 : shape()[wrapped];
+}
+
+Scalar Tensor::at(int64_t position) const { return load_element(element_at(*this, position), dtype()); }
+
+void Tensor::set(int64_t position, const Scalar& value) const {
+  store_element(element_at(*this, position), dtype(), value);
+}
+
+std::vector<double> Tensor::to_doubles() const { return to_values<double>(*this, DType::float64); }
+
+std::vector<int64_t> Tensor::to_integers() const { return to_values<int64_t>(*this, DType::int64); }
+
+Tensor Tensor::as_meta() const { return !defined() || is_meta() ? *this : meta(shape(), strides(), dtype()); }
+
+Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t offset) const {
+  const bool holds_data = !is_meta() && std::find(shape.begin(), shape.end(), 0) == shape.end();
+  return {std::move(shape), std::move(strides), dtype(), impl_->storage,
+          holds_data ? data() + offset * item_size(dtype()) : data()};
+}
+
+Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length, int64_t step) const {
+  if (ndim() == 0) refuse("a 0-d tensor cannot be sliced");
+  const int d = wrap_dim(dim, ndim());
+  const int64_t size = shape()[d];
+  if (step < 1) refuse("step {} must be positive", step);
+  if (start < 0 || length < 0 || start > size ||
+      (length > 0 && (start == size || length - 1 > (size - 1 - start) / step))) {
+    refuse("{} elements from index {} do not fit dim {} of size {}", length, start, dim, size);
+  }
+  if (length == size && step == 1) return *this;
+  Shape new_shape = shape();
+  Shape new_strides = strides();
+  new_shape[d] = length;
+  if (length > 1) new_strides[d] *= step;
+  return as_strided(std::move(new_shape), std::move(new_strides), start * strides()[d]);
+}
+
+Tensor Tensor::select(int64_t dim, int64_t index) const {
+  if (ndim() == 0) refuse("a 0-d tensor cannot be indexed");
+  const int d = wrap_dim(dim, ndim());
+  const int64_t size = shape()[d];
+  if (index < -size || index >= size) refuse("index {} is out of range for dim {} of size {}", index, dim, size);
+  Shape new_shape = shape();
+  Shape new_strides = strides();
+  new_shape.erase(new_shape.begin() + d);
+  new_strides.erase(new_strides.begin() + d);
+  return as_strided(std::move(new_shape), std::move(new_strides), (index < 0 ? index + size : index) * strides()[d]);
+}
+
+Tensor Tensor::permute(const Shape& dims) const {
+  if (dims.size() != shape().size()) refuse("dims {} must name all {} dims of the tensor", to_string(dims), ndim());
+  Shape new_shape(dims.size());
+  Shape new_strides(dims.size());
+  uint64_t seen = 0;
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const int d = wrap_dim(dims[i], ndim());
+    if (((seen >> d) & 1) != 0) refuse("dims {} name dim {} twice", to_string(dims), d);
+    seen |= uint64_t{1} << d;
+    new_shape[i] = shape()[d];
+    new_strides[i] = strides()[d];
+  }
+  return as_strided(std::move(new_shape), std::move(new_strides));
+}
+
+Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
+  const int a = wrap_dim(dim0, ndim());
+  const int b = wrap_dim(dim1, ndim());
+  if (a == b) return *this;
+  Shape new_shape = shape();
+  Shape new_strides = strides();
+  std::swap(new_shape[a], new_shape[b]);
+  std::swap(new_strides[a], new_strides[b]);
+  return as_strided(std::move(new_shape), std::move(new_strides));
+}
+
+Tensor Tensor::unsqueeze(int64_t dim) const {
+  const int d = wrap_dim(dim, ndim() + 1);
+  Shape new_shape = shape();
+  Shape new_strides = strides();
+  new_shape.insert(new_shape.begin() + d, 1);
+  new_strides.insert(new_strides.begin() + d, d < ndim() ? shape()[d] * strides()[d] : 1);
+  return as_strided(std::move(new_shape), std::move(new_strides));
+}
+
+Tensor Tensor::expand(const Shape& target) const {
+  if (target == shape()) return *this;
+  if (target.size() < shape().size()) refuse("shape {} does not expand to {}", to_string(shape()), to_string(target));
+  const size_t added = target.size() - shape().size();
+  Shape new_strides(target.size(), 0);
+  for (size_t d = 0; d < shape().size(); ++d) {
+    if (shape()[d] == target[added + d]) {
+      new_strides[added + d] = strides()[d];
+    } else if (shape()[d] != 1) {
+      refuse("shape {} does not expand to {}", to_string(shape()), to_string(target));
+    }
+  }
+  return as_strided(target, std::move(new_strides));
+}
+
+Tensor Tensor::reshape(Shape target) const {
+  if (target == shape()) return *this;
+  if (element_count(target) != numel()) {
+    refuse("shape {} does not hold the {} elements of {}", to_string(target), numel(), to_string(shape()));
+  }
+  if (!is_contiguous()) {
+    if (auto new_strides = view_strides(shape(), strides(), target))
+      return as_strided(std::move(target), std::move(*new_strides));
+  }
+  Shape new_strides = contiguous_strides(target);
+  return contiguous().as_strided(std::move(target), std::move(new_strides));
+}
+
+Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
+
+Tensor Tensor::to(DType target) const { return target == dtype() ? *this : dense(target); }
+
+Tensor Tensor::dense(DType target) const {
+  if (target == dtype()) return contiguous();
+  if (is_meta()) return meta(shape(), target);
+  Tensor result = empty(shape(), target);
+  result.copy_from(*this);
+  return result;
+}
+
+Tensor Tensor::clone() const {
+  if (is_meta()) return meta(shape(), dtype());
+  Tensor result = empty(shape(), dtype());
+  result.copy_from(*this);
+  return result;
+}
+
+void Tensor::copy_from(const Tensor& source) const {
+  if (is_meta()) return;
+  if (source.is_meta()) refuse("a meta tensor has no values");
+  const DType to = dtype();
+  const DType from = source.dtype();
+  if (is_contiguous() && source.is_contiguous() && shape() == source.shape()) {
+    return convert_run(data(), to, item_size(to), source.data(), from, item_size(from), numel());
+  }
+  const Tensor operands[] = {*this, source};
+  for_each_run(operands, [&](const Run& run) {
+    convert_run(run.data[0], to, run.step[0], run.data[1], from, run.step[1], run.length);
+  });
+}
+
+void Tensor::fill(const Scalar& value) const {
+  if (is_meta()) return;
+  alignas(8) std::byte element[8];
+  store_element(element, dtype(), value);
+  for_each_run({this, 1}, [&](const Run& run) {
+    convert_run(run.data[0], dtype(), run.step[0], element, dtype(), 0, run.length);
+  });
+}
+
+}  // namespace shardsim
