@@ -16,7 +16,11 @@ struct Assembled {
   Tensor value;
   /// Where pieces were added or multiplied, the magnitude that rounding errors scale with; else undefined.
   Tensor magnitude = {};
+  bool was_pending = false;
 };
+
+/// The lowest rank that must hold the same piece as `rank`.
+int first_replica(const TensorSpec& spec, int rank);
 
 /// Finds replicas that differ, then pieces of the wrong shape or dtype. `pieces` holds one for each
 /// rank of the whole mesh.
@@ -24,5 +28,11 @@ std::optional<Failure> check_pieces(const TensorSpec& spec, const Tensors& piece
 
 /// Reads pieces that passed `check_pieces`.
 Assembled assemble(const TensorSpec& spec, const Tensors& pieces);
+
+/// Whether nothing is pending and such pieces are, bit for bit, the parts of `whole`. Copies nothing.
+bool pieces_are_parts_of(const TensorSpec& spec, const Tensors& pieces, const Tensor& whole);
+
+/// The ranks, of the mesh's first copy, that hold the element at a row-major position or add to it.
+std::vector<int> holders_of(const TensorSpec& spec, int64_t position);
 
 }  // namespace shardsim

@@ -1,0 +1,168 @@
+#include "sim/verify/assemble.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <map>
+
+#include "sim/runtime/local_shape.hpp"
+#include "sim/runtime/minority.hpp"
+#include "sim/verify/reduce.hpp"
+#include "tensor/layout.hpp"
+#include "tensor/parallel.hpp"
+
+namespace shardsim {
+namespace {
+
+/// The ranks reached from `rank` by moving along the axes whose placement is of `kind`.
+std::vector<int> ranks_along(const TensorSpec& spec, Placement::Kind kind, int rank) {
+  std::vector<int> ranks = {rank};
+  for (int axis = spec.mesh.ndim(); axis-- > 0;) {
+    if (spec.placements[axis].kind != kind) continue;
+    const size_t count = ranks.size();
+    for (int position = 1; position < spec.mesh.size(axis); ++position) {
+      for (size_t i = 0; i < count; ++i) ranks.push_back(ranks[i] + position * spec.mesh.stride(axis));
+    }
+  }
+  return ranks;
+}
+
+void add_first_difference(Failure& failure, const Tensor& odd, const Tensor& usual, int odd_rank, int usual_rank) {
+  // Of a large replica in another process, only a digest is at hand.
+  if (odd.shape() != usual.shape() || odd.dtype() != usual.dtype()) return;
+  for (int64_t i = 0; i < odd.numel(); ++i) {
+    if (odd.at(i) == usual.at(i)) continue;
+    failure.details = {{"element", fmt::format("{} of the piece", to_string(unravel(i, odd.shape())))},
+                       {"got", fmt::format("{} on rank {}", to_string(odd.at(i)), odd_rank)},
+                       {"want", fmt::format("{}, as on rank {}", to_string(usual.at(i)), usual_rank)}};
+    return;
+  }
+}
+
+Failure replica_mismatch(const TensorSpec& spec, const Tensors& pieces) {
+  std::map<int, std::map<uint64_t, std::vector<int>>> versions_by_part;
+  for (int rank = 0; rank < spec.mesh.world_size(); ++rank) {
+    versions_by_part[first_replica(spec, rank)][digest(pieces[rank])].push_back(rank);
+  }
+  Failure failure{.kind = FailureKind::replica_mismatch};
+  for (const auto& [part, versions] : versions_by_part) {
+    if (versions.size() == 1) continue;
+    std::vector<std::vector<int>> groups;
+    for (const auto& [hash, ranks] : versions) groups.push_back(ranks);
+    const std::vector<int> blamed = minority_ranks(groups);
+    if (failure.ranks.empty()) {
+      const std::vector<int>& usual = groups[majority_group(groups)];
+      const int odd = *std::find_if(blamed.begin(), blamed.end(),
+                                    [&](int rank) { return !std::binary_search(usual.begin(), usual.end(), rank); });
+      failure.message =
+          fmt::format("rank {} holds other values than {}, though they are replicas", odd, describe_ranks(usual));
+      add_first_difference(failure, pieces[odd], pieces[usual.front()], odd, usual.front());
+    }
+    failure.ranks.insert(failure.ranks.end(), blamed.begin(), blamed.end());
+  }
+  std::sort(failure.ranks.begin(), failure.ranks.end());
+  return failure;
+}
+
+std::optional<Failure> check_local_shapes(const TensorSpec& spec, const Tensors& pieces) {
+  for (const Placement& placement : spec.placements) {
+    if (placement.is_shard() && (placement.dim < 0 || placement.dim >= spec.meta.ndim())) {
+      return Failure{.message = fmt::format("{} has no dim for {}", describe(spec.meta), to_string(placement))};
+    }
+  }
+  if (!reductions_commute(spec.placements)) {
+    return Failure{.message = fmt::format("the reductions in {} do not commute", to_string(spec.placements))};
+  }
+  Failure failure;
+  for (int rank = 0; rank < spec.mesh.world_size(); ++rank) {
+    const Tensor& piece = pieces[rank];
+    if (piece.defined() && piece.dtype() == spec.meta.dtype() && has_local_shape(piece.shape(), spec, rank)) continue;
+    if (failure.ranks.empty()) {
+      const Tensor due =
+          Tensor::meta(local_shape(spec.meta.shape(), spec.mesh, spec.placements, rank), spec.meta.dtype());
+      failure.message = fmt::format("rank {} holds {}, but its piece of {} is {}", rank, describe(piece),
+                                    to_string(spec), describe(due));
+    }
+    failure.ranks.push_back(rank);
+  }
+  return failure.ranks.empty() ? std::nullopt : std::optional(std::move(failure));
+}
+
+/// Puts together one tensor for each distinct shard.
+Tensor join(const TensorSpec& spec, const std::vector<int>& ranks, const Tensors& parts) {
+  if (parts.size() == 1) return parts[0];
+  DType dtype = parts[0].dtype();
+  for (const Tensor& part : parts) dtype = promote_types(dtype, part.dtype());
+  Tensor whole = Tensor::empty(spec.meta.shape(), dtype);
+  parallel_for(std::ssize(parts), whole.numel(), [&](int64_t i) {
+    if (parts[i].numel() > 0)
+      put_piece(whole, layout_of(whole.shape(), spec.mesh, spec.placements, ranks[i]), parts[i]);
+  });
+  return whole;
+}
+
+}  // namespace
+
+int first_replica(const TensorSpec& spec, int rank) {
+  int first = 0;
+  for (int axis = 0; axis < spec.mesh.ndim(); ++axis) {
+    if (!spec.placements[axis].is_replicate()) first += spec.mesh.coordinate(rank, axis) * spec.mesh.stride(axis);
+  }
+  return first;
+}
+
+std::optional<Failure> check_pieces(const TensorSpec& spec, const Tensors& pieces) {
+  const bool all_defined =
+      std::all_of(pieces.begin(), pieces.end(), [](const Tensor& piece) { return piece.defined(); });
+  for (int rank = 1; all_defined && rank < spec.mesh.world_size(); ++rank) {
+    const int first = first_replica(spec, rank);
+    if (first != rank && !identical(pieces[rank], pieces[first])) return replica_mismatch(spec, pieces);
+  }
+  return check_local_shapes(spec, pieces);
+}
+
+Assembled assemble(const TensorSpec& spec, const Tensors& pieces) {
+  const std::vector<int> ranks = ranks_along(spec, Placement::Kind::shard, 0);
+  const bool pending = has_partial(spec.placements);
+  Tensors values(ranks.size());
+  Tensors magnitudes(ranks.size());
+  parallel_for(std::ssize(ranks), pending ? spec.meta.numel() : 0, [&](int64_t i) {
+    values[i] = pieces[ranks[i]];
+    if (!pending) return;
+    Tensors contributions;
+    for (const int rank : ranks_along(spec, Placement::Kind::partial, ranks[i])) contributions.push_back(pieces[rank]);
+    Assembled part = reduce_contributions(spec, contributions);
+    values[i] = std::move(part.value);
+    magnitudes[i] = std::move(part.magnitude);
+  });
+  return {join(spec, ranks, values), magnitudes[0].defined() ? join(spec, ranks, magnitudes) : Tensor(), pending};
+}
+
+bool pieces_are_parts_of(const TensorSpec& spec, const Tensors& pieces, const Tensor& whole) {
+  if (has_partial(spec.placements) || whole.shape() != spec.meta.shape()) return false;
+  const std::vector<int> ranks = ranks_along(spec, Placement::Kind::shard, 0);
+  std::atomic<bool> same = true;
+  parallel_for(std::ssize(ranks), whole.numel(), [&](int64_t i) {
+    if (same &&
+        !identical(pieces[ranks[i]], take_piece(whole, layout_of(whole.shape(), spec.mesh, spec.placements, ranks[i]))))
+      same = false;
+  });
+  return same;
+}
+
+std::vector<int> holders_of(const TensorSpec& spec, int64_t position) {
+  const Shape element = unravel(position, spec.meta.shape());
+  std::vector<int> holders;
+  for (int index = 0; index < spec.mesh.size(); ++index) {
+    const int rank = spec.mesh.member(0, index);
+    const Layout layout = layout_of(spec.meta.shape(), spec.mesh, spec.placements, rank);
+    const auto holds = [](const IndexSet& set, int64_t i) {
+      return std::any_of(set.begin(), set.end(),
+                         [i](const IndexRange& r) { return r.start <= i && i < r.start + r.length; });
+    };
+    if (std::equal(layout.begin(), layout.end(), element.begin(), holds)) holders.push_back(rank);
+  }
+  return holders;
+}
+
+}  // namespace shardsim

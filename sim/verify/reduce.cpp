@@ -1,0 +1,145 @@
+#include "sim/verify/reduce.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tensor/loop.hpp"
+
+namespace shardsim {
+namespace {
+
+struct Pending {
+  /// `avg` is a sum with a divisor, and the infinite norms are extremes of magnitudes.
+  Reduction reduction = Reduction::sum;
+  double order = 0;
+  double divisor = 1;
+};
+
+Pending pending_of(const TensorSpec& spec) {
+  Pending pending;
+  for (int axis = 0; axis < spec.mesh.ndim(); ++axis) {
+    const Placement& placement = spec.placements[axis];
+    if (placement.is_partial(Reduction::avg)) {
+      pending.divisor *= spec.mesh.size(axis);
+    } else if (placement.is_partial()) {
+      pending.reduction = placement.reduction;
+      pending.order = placement.order;
+    }
+  }
+  return pending;
+}
+
+template <class T>
+void add_contributions(const Tensors& dense, double divisor, T* value, T* magnitude) {
+  constexpr int64_t kBlock = 512;
+  const int64_t count = dense[0].numel();
+  for (int64_t start = 0; start < count; start += kBlock) {
+    const int64_t length = std::min(kBlock, count - start);
+    double sum[kBlock];
+    T* size = magnitude + start;
+    std::fill_n(sum, length, 0.0);
+    std::fill_n(size, length, T{0});
+    for (const Tensor& contribution : dense) {
+      const T* in = contribution.data<T>() + start;
+#pragma omp simd
+      for (int64_t i = 0; i < length; ++i) {
+        sum[i] += in[i];
+        size[i] += std::abs(in[i]);
+      }
+    }
+    if (divisor != 1) {
+      for (int64_t i = 0; i < length; ++i) {
+        sum[i] /= divisor;
+        size[i] /= static_cast<T>(divisor);
+      }
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < length; ++i) value[start + i] = static_cast<T>(sum[i]);
+  }
+}
+
+Assembled add_floats(const Tensors& contributions, DType wide, double divisor) {
+  Tensors dense;
+  for (const Tensor& contribution : contributions) dense.push_back(contribution.dense(wide));
+  Assembled sum{Tensor::empty(dense[0].shape(), wide), Tensor::empty(dense[0].shape(), wide)};
+  if (wide == DType::float32) {
+    add_contributions(dense, divisor, sum.value.data<float>(), sum.magnitude.data<float>());
+  } else {
+    add_contributions(dense, divisor, sum.value.data<double>(), sum.magnitude.data<double>());
+  }
+  return sum;
+}
+
+/// Folds `combine(so far, next)` over the contributions, element by element.
+template <class T, class Combine>
+Tensor fold(const Tensors& contributions, DType wide, T start, Combine combine) {
+  Tensor result = Tensor::full(contributions[0].shape(), start, wide);
+  for (const Tensor& contribution : contributions) {
+    const Tensor dense = contribution.dense(wide);
+    std::transform(result.data<T>(), result.data<T>() + result.numel(), dense.data<T>(), result.data<T>(), combine);
+  }
+  return result;
+}
+
+double larger(double a, double b) { return std::isnan(b) || b > a ? b : a; }
+double smaller(double a, double b) { return std::isnan(b) || b < a ? b : a; }
+
+Tensor norm_of(const Tensors& contributions, double order) {
+  const auto fold_sizes = [&](double start, auto combine) {
+    return fold(contributions, DType::float64, start, [&](double a, double b) { return combine(a, std::abs(b)); });
+  };
+  if (std::isinf(order)) return order > 0 ? fold_sizes(0, larger) : fold_sizes(INFINITY, smaller);
+  // The pieces of a 0-norm are counts of non-zeros, which add up.
+  const double power = order == 0 ? 1 : order;
+  Tensor result = fold_sizes(0, [&](double a, double b) { return a + std::pow(b, power); });
+  std::for_each(result.data<double>(), result.data<double>() + result.numel(),
+                [&](double& v) { v = std::pow(v, 1 / power); });
+  return result;
+}
+
+Assembled reduce_floats(const Tensors& contributions, const Pending& pending, DType wide) {
+  if (pending.reduction == Reduction::sum) return add_floats(contributions, wide, pending.divisor);
+  if (pending.reduction == Reduction::max) return {fold<double>(contributions, DType::float64, -INFINITY, larger)};
+  if (pending.reduction == Reduction::min) return {fold<double>(contributions, DType::float64, INFINITY, smaller)};
+  const bool product = pending.reduction == Reduction::product;
+  const Tensor value = product ? fold(contributions, DType::float64, 1.0, [](double a, double b) { return a * b; })
+                               : norm_of(contributions, pending.order);
+  // Each factor of a product brings its own rounding; the root of a norm with |p| < 1 magnifies that of its sum.
+  const double roundings = product              ? static_cast<double>(contributions.size())
+                           : pending.order == 0 ? 1
+                                                : std::max(2.0, 2 / std::abs(pending.order));
+  return {value,
+          fold({value}, DType::float64, 0.0, [&](double, double v) { return std::abs(v) * roundings; }).to(wide)};
+}
+
+Tensor reduce_integers(const Tensors& contributions, Reduction reduction) {
+  const auto fold_integers = [&](int64_t start, auto combine) {
+    return fold(contributions, DType::int64, start, combine);
+  };
+  if (reduction == Reduction::max) return fold_integers(INT64_MIN, [](int64_t a, int64_t b) { return std::max(a, b); });
+  if (reduction == Reduction::min) return fold_integers(INT64_MAX, [](int64_t a, int64_t b) { return std::min(a, b); });
+  // Unsigned, so that they wrap.
+  if (reduction == Reduction::product)
+    return fold_integers(1, [](uint64_t a, uint64_t b) { return static_cast<int64_t>(a * b); });
+  return fold_integers(0, [](uint64_t a, uint64_t b) { return static_cast<int64_t>(a + b); });
+}
+
+}  // namespace
+
+Assembled reduce_contributions(const TensorSpec& spec, const Tensors& contributions) {
+  const DType dtype = contributions[0].dtype();
+  const Pending pending = pending_of(spec);
+  if (is_floating(dtype)) {
+    const Assembled wide = reduce_floats(contributions, pending, compute_dtype(dtype));
+    return {wide.value.to(dtype), wide.magnitude, true};
+  }
+  if (pending.divisor == 1 && pending.reduction != Reduction::norm) {
+    return {reduce_integers(contributions, pending.reduction).to(dtype), {}, true};
+  }
+  // Only a wrong rule leaves integers pending like this; a fraction must stay visible.
+  const Tensor exact = reduce_floats(contributions, pending, DType::float64).value;
+  const Tensor rounded = exact.to(dtype);
+  return {rounded.to_doubles() == exact.to_doubles() ? rounded : exact, {}, true};
+}
+
+}  // namespace shardsim

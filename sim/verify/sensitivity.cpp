@@ -1,0 +1,89 @@
+#include "sim/verify/sensitivity.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "propagator/evaluate.hpp"
+
+namespace shardsim {
+namespace {
+
+/// Far above float64's rounding, and small enough for any smooth op to respond linearly.
+constexpr double kRelativeNudge = 1e-9;
+
+Call in_float64(Call call, const std::vector<Assembled>& inputs) {
+  for (int position = 0; position < std::ssize(call.arguments()); ++position) {
+    const Value& value = call.value(position);
+    if (value.kind() == Value::Kind::dtype && is_floating(value.dtype())) call = call.with(position, DType::float64);
+  }
+  Tensors tensors;
+  for (const Assembled& input : inputs) {
+    tensors.push_back(is_floating(input.value.dtype()) ? input.value.dense(DType::float64) : input.value);
+  }
+  return call.with_tensors(std::move(tensors));
+}
+
+}  // namespace
+
+Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::vector<Assembled>& inputs, int output,
+                         const Tensor& want, double relative_error)
+    : registry_(registry), wide_call_(in_float64(call, inputs)), output_(output), uncertainties_(inputs.size()) {
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    const Assembled& input = inputs[slot];
+    const bool pending = input.magnitude.defined();
+    const double error = relative_error + (pending ? unit_roundoff(input.value.dtype()) : 0);
+    if (!is_floating(input.value.dtype()) || error == 0) continue;
+    uncertainties_[slot] = (pending ? input.magnitude : input.value).to_doubles();
+    for (double& size : uncertainties_[slot]) size = std::isfinite(size) ? std::abs(size) * error : 0;
+    largest_relative_error_ = std::max(largest_relative_error_, error);
+  }
+  if (largest_relative_error_ == 0) return;
+  exact_ = run_nudged(0);
+  if (std::ssize(exact_) != want.numel()) {
+    exact_.clear();
+    return;
+  }
+  // The reference's own error shows cancellation inside the kernel, which no nudge of its inputs does.
+  responses_ = want.to_doubles();
+  for (size_t i = 0; i < exact_.size(); ++i) {
+    const double error = std::abs(responses_[i] - exact_[i]);
+    responses_[i] = relative_error > 0 && std::isfinite(error) && !call.op().random ? error : 0;
+  }
+}
+
+bool Sensitivity::probe() {
+  if (exact_.empty()) return false;
+  ++probes_;
+  const double scale = kRelativeNudge / largest_relative_error_;
+  const std::vector<double> far = run_nudged(scale);
+  const std::vector<double> near = run_nudged(scale / 16);
+  if (far.size() != exact_.size() || near.size() != exact_.size()) return true;
+  for (size_t i = 0; i < exact_.size(); ++i) {
+    const double response = std::abs(far[i] - exact_[i]);
+    const bool smooth = std::isfinite(response) && std::abs(near[i] - exact_[i]) <= response / 8;
+    if (smooth) responses_[i] = std::max(responses_[i], response / scale);
+  }
+  return true;
+}
+
+std::vector<double> Sensitivity::run_nudged(double scale) const {
+  Tensors tensors = wide_call_.tensors();
+  for (size_t slot = 0; scale != 0 && slot < tensors.size(); ++slot) {
+    if (uncertainties_[slot].empty()) continue;
+    tensors[slot] = tensors[slot].clone();
+    const uint64_t key = mix(probes_, slot);
+    auto* values = tensors[slot].data<double>();
+    for (size_t i = 0; i < uncertainties_[slot].size(); ++i) {
+      values[i] += scale * uncertainties_[slot][i] * (2 * unit_interval(mix(key, i)) - 1);
+    }
+  }
+  try {
+    const Tensors outputs = evaluate(registry_, wide_call_.with_tensors(std::move(tensors)));
+    return output_ < std::ssize(outputs) && outputs[output_].defined() ? outputs[output_].to_doubles()
+                                                                       : std::vector<double>();
+  } catch (const Refusal&) {
+    return {};
+  }
+}
+
+}  // namespace shardsim

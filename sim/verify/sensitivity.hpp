@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "propagator/registry.hpp"
+#include "sim/verify/assemble.hpp"
+
+namespace shardsim {
+
+/// Measures how far rounding moves each element of one output, for any op: it runs the call in
+/// float64 on inputs nudged at random, and scales the response to the size of real rounding errors.
+/// A jump, as in `floor`, does not shrink with the nudge and so counts for nothing.
+class Sensitivity {
+ public:
+  /// Pending inputs are uncertain by the rounding of their magnitude, and all by `relative_error`.
+  /// `want` is the output in the call's own dtype.
+  Sensitivity(const Registry& registry, const Call& call, const std::vector<Assembled>& inputs, int output,
+              const Tensor& want, double relative_error);
+
+  /// Tries one more nudge. False if there is nothing to measure.
+  bool probe();
+  /// The largest response so far.
+  double at(int64_t position) const { return responses_[position]; }
+
+ private:
+  /// Empty if the op refuses.
+  std::vector<double> run_nudged(double scale) const;
+
+  const Registry& registry_;
+  Call wide_call_;
+  int output_;
+  /// For each slot, each element's uncertainty; empty where there is none.
+  std::vector<std::vector<double>> uncertainties_;
+  double largest_relative_error_ = 0;
+  std::vector<double> exact_;
+  std::vector<double> responses_;
+  uint64_t probes_ = 0;
+};
+
+}  // namespace shardsim
