@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "collectives/hosting.hpp"
 #include "collectives/plan.hpp"
@@ -19,6 +21,8 @@ class Communicator {
  public:
   Communicator(Transport& transport, Hosting hosting) : transport_(transport), hosting_(hosting) {}
 
+  /// Refuses pieces of the wrong shape or dtype. Once all bytes have moved, it refuses values that a
+  /// `_NormP` target cannot have, on the processes that hold them.
   Tensors redistribute(const Plan& plan, std::span<const int> ranks, Tensors pieces);
 
   /// Gives each rank the piece of the rank at position `root` on `axis`. Pieces are alike in shape.
@@ -31,9 +35,16 @@ class Communicator {
   const Hosting& hosting() const { return hosting_; }
 
  private:
+  struct Scheduled;
+
+  /// Recent steps keep their schedules, since programs repeat them.
+  const Scheduled& schedule(const TensorSpec& source, const PlanStep& step, std::span<const int> ranks);
+
   Transport& transport_;
   Hosting hosting_;
   int64_t bytes_received_ = 0;
+  /// The most recently used comes first.
+  std::vector<std::shared_ptr<const Scheduled>> recent_;
 };
 
 }  // namespace shardsim

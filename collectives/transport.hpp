@@ -32,19 +32,25 @@ class Transport {
   virtual int process() const = 0;
   virtual int processes() const = 0;
 
-  /// Sends and receives messages whose lengths both sides know, and waits for all of them.
+  /// Sends and receives messages whose lengths both sides know, and waits for all of them. A send may
+  /// wait for its receiver. Everything below is built on this.
   virtual void exchange(std::span<const Outgoing> sends, std::span<const Incoming> receives) = 0;
 
   // The harness's own channel, outside traffic.
   /// Every process's message on process 0; nothing elsewhere.
-  virtual std::vector<Bytes> gather(Bytes message) = 0;
+  virtual std::vector<Bytes> gather(Bytes message);
   /// Process 0's message, on every process.
-  virtual Bytes broadcast(Bytes message) = 0;
+  virtual Bytes broadcast(Bytes message);
   /// Whether all processes passed the same value.
-  virtual bool all_equal(uint64_t value) = 0;
+  virtual bool all_equal(uint64_t value);
 
-  /// The transport among processes `first` to `first + count - 1`. Only those call it.
-  virtual std::unique_ptr<Transport> team(int first, int count) = 0;
+  /// The transport among processes `first` to `first + count - 1`. Only those call it, and it must
+  /// not outlive this one.
+  virtual std::unique_ptr<Transport> team(int first, int count);
+
+  /// One message of any length, which the other process must `receive`.
+  void send(int process, const Bytes& message);
+  Bytes receive(int process);
 };
 
 /// The transport of a job of one process.
@@ -57,6 +63,7 @@ bool launched_by_mpi();
 std::unique_ptr<Transport> job_transport();
 
 /// Runs `body` on `processes` threads that stand in for processes, to test hostings without `mpirun`.
+/// Rethrows the first error; the threads that wait for the failed one give up.
 void run_on_threads(int processes, FunctionRef<void(Transport&)> body);
 
 }  // namespace shardsim

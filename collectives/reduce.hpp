@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "collectives/move.hpp"
+
+namespace shardsim {
+
+/// Combines the pieces along a move's reduced axes, always from the first position to the last.
+/// Floats accumulate in float64 and are rounded once; integers wrap; NaN survives `max` and `min`.
+class Reducer {
+ public:
+  /// `pending` is one of the placements that are reduced; the sum is divided by `averaged_over`.
+  Reducer(const Placement& pending, DType dtype, int averaged_over);
+  explicit Reducer(const Move& move);
+
+  /// Reduces `length` dense elements of each input into `out`.
+  void reduce(std::span<const std::byte* const> inputs, int64_t length, std::byte* out) const;
+
+ private:
+  Placement pending_;
+  DType dtype_;
+  int averaged_over_;
+};
+
+/// The value that leaves a pending reduction unchanged.
+Scalar identity_of(const Placement& pending, DType dtype);
+
+}  // namespace shardsim
