@@ -33,6 +33,8 @@ struct Decision {
   Rules rules;
   /// Whether those are given rules, which run with the plain kernel.
   bool plain_kernel = false;
+  /// Whether an axis of one rank gives up a shard or a pending value, which would move bytes on a larger one.
+  bool gives_up_placements = false;
 };
 
 struct PropagatorOptions {
