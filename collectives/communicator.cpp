@@ -62,13 +62,14 @@ Tensors Communicator::redistribute(const Plan& plan, std::span<const int> ranks,
   for (const PlanStep& step : plan.steps) {
     const Schedule& scheduled = schedule(plan.source, step, ranks).schedule;
     check_pieces(scheduled, ranks, pieces);
+    scheduled.arithmetic.before(pieces);
     pieces = execute(scheduled, hosting_, transport_, std::move(pieces));
     bytes_received_ += scheduled.bytes_received;
-    possible &= scheduled.finish.apply(ranks, pieces);
+    scheduled.arithmetic.after(pieces);
+    possible &= scheduled.arithmetic.admits(pieces);
   }
   if (!possible) {
-    refuse("the tensor cannot become {}: a norm is never negative, and a 0-norm is a count of ranks",
-           to_string(plan.target));
+    refuse("a tensor with negative elements cannot become {}: a norm is never negative", to_string(plan.target));
   }
   return pieces;
 }

@@ -15,10 +15,15 @@ bool is_linear(const Placement& placement) {
   return placement.is_partial(Reduction::sum) || placement.is_partial(Reduction::avg);
 }
 
-bool is_count(const Placement& placement) { return placement.is_partial(Reduction::norm) && placement.order == 0; }
-
 /// A piece becomes part of an average by a factor of the axis's size, which float16 has no range for.
 bool can_scale_up(DType dtype) { return is_floating(dtype) && dtype != DType::float16; }
+
+/// Whether pieces that are pending as `from` become pending as `to` by a local factor at most.
+bool stays_pending(const Placement& from, const Placement& to, DType dtype) {
+  if (!from.is_partial() || !to.is_partial()) return false;
+  if (from.reduction == to.reduction) return from.order == to.order;
+  return is_linear(from) && is_linear(to) && (to.reduction == Reduction::sum || can_scale_up(dtype));
+}
 
 /// Whether equal pieces reduce to themselves.
 bool is_idempotent(const Placement& pending, DType dtype) {
@@ -29,16 +34,8 @@ bool is_idempotent(const Placement& pending, DType dtype) {
 
 /// Whether every position needs the element when an axis becomes pending as `to`.
 bool pends_everywhere(const Placement& from, const Placement& to, DType dtype) {
-  if (is_count(to)) return true;
   if (from.is_shard()) return to.reduction == Reduction::avg && !can_scale_up(dtype);
   return is_idempotent(to, dtype);
-}
-
-bool counts_change(const Placements& from, const Placements& to) {
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (is_count(from[axis]) != is_count(to[axis])) return true;
-  }
-  return false;
 }
 
 double estimate_seconds(const Mesh& mesh, AxisSet axes, int64_t traffic) {
@@ -70,14 +67,6 @@ PlanStep::Kind kind_of(const Move& move) {
 
 }  // namespace
 
-bool stays_pending(const Placement& from, const Placement& to, DType dtype) {
-  if (!from.is_partial() || !to.is_partial()) return false;
-  if (from.reduction == to.reduction) return from.order == to.order;
-  return is_linear(from) && is_linear(to) && (to.reduction == Reduction::sum || can_scale_up(dtype));
-}
-
-bool counts_pieces(const Placements& placements) { return std::any_of(placements.begin(), placements.end(), is_count); }
-
 Move::Move(const Tensor& meta, const Mesh& mesh, const Placements& from, const Placements& to)
     : meta(meta), mesh(mesh), from(from), to(to) {
   static_assert(kMaxDims <= 64);
@@ -87,8 +76,7 @@ Move::Move(const Tensor& meta, const Mesh& mesh, const Placements& from, const P
     const AxisSet bit = axis_bit(axis);
     const Placement& before = from[axis];
     const Placement& after = to[axis];
-    if (before.is_partial() && stays_pending(before, after, meta.dtype()) &&
-        !(is_count(before) && counts_change(from, to))) {
+    if (stays_pending(before, after, meta.dtype())) {
       apart |= bit;
       continue;
     }

@@ -46,12 +46,6 @@ struct Move {
   AxisSet same_cuts = 0;
 };
 
-/// Whether pieces that are pending as `from` become pending as `to` by a local factor at most.
-bool stays_pending(const Placement& from, const Placement& to, DType dtype);
-
-/// Whether any axis is `_NormP(0)`. A count of non-zero pieces cannot be taken one axis at a time.
-bool counts_pieces(const Placements& placements);
-
 /// The exact cost, found without visiting the ranks.
 Cost cost_of(const Move& move);
 

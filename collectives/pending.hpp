@@ -1,31 +1,26 @@
 #pragma once
 
-#include <span>
-
 #include "collectives/move.hpp"
 
 namespace shardsim {
 
-/// The local arithmetic that a move owes to its pending placements once the elements are in place: the
-/// factor between a sum and an average, and the signs and counts of norms.
-class PendingFinish {
+/// The local arithmetic that a move owes to its pending placements, apart from reducing.
+class PendingArithmetic {
  public:
-  explicit PendingFinish(const Move& move);
+  explicit PendingArithmetic(const Move& move);
 
-  /// Changes the pieces of `ranks`. Returns false if the target is a norm that cannot have their values.
-  bool apply(std::span<const int> ranks, Tensors& pieces) const;
+  /// Takes a norm that is pending only on axes of size 1, where nothing else would drop the signs.
+  void before(Tensors& pieces) const;
+  /// Applies the factor between a sum and an average.
+  void after(Tensors& pieces) const;
+  /// False if the target is a new norm and an element is negative.
+  bool admits(const Tensors& pieces) const;
 
  private:
-  bool finish(int rank, Tensor& piece) const;
-
-  Mesh mesh_;
   double multiplier_ = 1;
   double divisor_ = 1;
-  /// A norm over axes of size 1 alone, which no reduction has taken.
-  Placement lone_norm_;
+  bool drops_signs_ = false;
   bool becomes_norm_ = false;
-  /// The axes that become `_NormP(0)`: a value v is then a 1 on each of the first v ranks.
-  AxisSet counting_axes_ = 0;
 };
 
 }  // namespace shardsim

@@ -22,10 +22,6 @@ Cost choose_cheapest(Move& move) {
   return repeated;
 }
 
-bool goes_stepwise(const TensorSpec& source, const Placements& target, Planner planner) {
-  return planner == Planner::stepwise && !counts_pieces(source.placements) && !counts_pieces(target);
-}
-
 void visit_transfers(const Move& move, FunctionRef<void(int, int, int64_t)> visit) {
   const Mesh& mesh = move.mesh;
   const Blocks blocks(move);
@@ -67,7 +63,7 @@ std::string name_axes(const Mesh& mesh, AxisSet axes) {
 Plan plan_redistribution(const TensorSpec& source, const Placements& target, Planner planner) {
   Plan plan{.source = source, .target = target};
   if (source.placements == target) return plan;
-  if (goes_stepwise(source, target, planner)) {
+  if (planner == Planner::stepwise) {
     plan.steps = plan_stepwise(source, target);
   } else {
     Move move(source.meta, source.mesh, source.placements, target);
@@ -79,7 +75,7 @@ Plan plan_redistribution(const TensorSpec& source, const Placements& target, Pla
 }
 
 Cost redistribution_cost(const TensorSpec& source, const Placements& target, Planner planner) {
-  if (goes_stepwise(source, target, planner)) return plan_redistribution(source, target, planner).cost;
+  if (planner == Planner::stepwise) return plan_redistribution(source, target, planner).cost;
   Move move(source.meta, source.mesh, source.placements, target);
   return choose_cheapest(move);
 }

@@ -16,11 +16,11 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The p-norm of two magnitudes. Scaling by the dominant one avoids overflow, and keeps the identity exact.
 double norm_of_two(double a, double b, double p) {
-  if (std::isnan(a) || std::isnan(b)) return a + b;
+  // The pieces of a 0-norm are counts of non-zeros, which add up.
+  if (p == 0 || p == 1 || std::isnan(a) || std::isnan(b)) return a + b;
   const double dominant = p > 0 ? std::max(a, b) : std::min(a, b);
   const double other = p > 0 ? std::min(a, b) : std::max(a, b);
   if (std::isinf(p) || dominant == 0 || std::isinf(dominant)) return dominant;
-  if (p == 1) return a + b;
   return dominant * std::pow(1 + std::pow(other / dominant, p), 1 / p);
 }
 
@@ -41,12 +41,6 @@ SHARDSIM_VECTORISED void accumulate(Reduction reduction, Wide* total, const Wide
   } else {
 #pragma omp simd
     for (int64_t i = 0; i < length; ++i) total[i] = static_cast<Wide>(Ring(total[i]) + Ring(next[i]));
-  }
-}
-
-void accumulate_norm(double p, double* total, const double* next, int64_t length) {
-  for (int64_t i = 0; i < length; ++i) {
-    total[i] = p == 0 ? total[i] + (next[i] != 0 ? 1 : 0) : norm_of_two(total[i], std::abs(next[i]), p);
   }
 }
 
@@ -91,7 +85,10 @@ void reduce_tile(const Placement& pending, DType dtype, int averaged_over, std::
     for (const std::byte* input : inputs.subspan(1)) accumulate(pending.reduction, total, widen(input), length);
   } else if constexpr (std::is_floating_point_v<Wide>) {
     std::fill_n(total, length, identity_of(pending, dtype).to_double());
-    for (const std::byte* input : inputs) accumulate_norm(pending.order, total, widen(input), length);
+    for (const std::byte* input : inputs) {
+      const double* next = widen(input);
+      for (int64_t i = 0; i < length; ++i) total[i] = norm_of_two(total[i], std::abs(next[i]), pending.order);
+    }
   }
   if (averaged_over > 1) {
     for (int64_t i = 0; i < length; ++i) total[i] /= averaged_over;
@@ -101,10 +98,7 @@ void reduce_tile(const Placement& pending, DType dtype, int averaged_over, std::
 
 }  // namespace
 
-Reducer::Reducer(const Placement& pending, DType dtype, int averaged_over)
-    : pending_(pending), dtype_(dtype), averaged_over_(averaged_over) {}
-
-Reducer::Reducer(const Move& move) : dtype_(move.meta.dtype()), averaged_over_(1) {
+Reducer::Reducer(const Move& move) : dtype_(move.meta.dtype()) {
   for (const int axis : list_axes(move.reduced)) {
     pending_ = move.from[axis];
     if (pending_.reduction == Reduction::avg) averaged_over_ *= move.mesh.size(axis);

@@ -12,8 +12,6 @@ namespace shardsim {
 /// Floats accumulate in float64 and are rounded once; integers wrap; NaN survives `max` and `min`.
 class Reducer {
  public:
-  /// `pending` is one of the placements that are reduced; the sum is divided by `averaged_over`.
-  Reducer(const Placement& pending, DType dtype, int averaged_over);
   explicit Reducer(const Move& move);
 
   /// Reduces `length` dense elements of each input into `out`.
@@ -22,7 +20,7 @@ class Reducer {
  private:
   Placement pending_;
   DType dtype_;
-  int averaged_over_;
+  int averaged_over_ = 1;
 };
 
 /// The value that leaves a pending reduction unchanged.

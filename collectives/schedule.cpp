@@ -236,7 +236,7 @@ Scalar target_identity(const Move& move) {
 Schedule::Schedule(const Move& move, const Hosting& hosting, int process, std::span<const int> ranks)
     : blocks(move),
       reducer(move),
-      finish(move),
+      arithmetic(move),
       dtype(move.meta.dtype()),
       identity(target_identity(move)),
       in_place(move.source_shards == move.same_cuts && move.reduced == 0 && (move.replicas & ~move.gathered) == 0),

@@ -52,7 +52,7 @@ struct Schedule {
 
   Blocks blocks;
   Reducer reducer;
-  PendingFinish finish;
+  PendingArithmetic arithmetic;
   DType dtype;
   Scalar identity;
   /// Whether every rank keeps the elements that it has.

@@ -97,7 +97,7 @@ TEST(Collectives, BoolsReduceByOrAndAnd) {
 TEST(Collectives, NormsOfEveryOrder) {
   const std::vector<std::vector<double>> pieces{{-3, 0, 0}, {6, 0, -2}};
   expect_reduction("_NormP(1)", DType::float32, pieces, {9, 0, 2});
-  expect_reduction("_NormP(0)", DType::float32, pieces, {2, 0, 1});
+  expect_reduction("_NormP(0)", DType::float32, pieces, {9, 0, 2});
   expect_reduction("_NormP(-1)", DType::float32, pieces, {2, 0, 0});
   expect_reduction("_NormP(inf)", DType::float32, pieces, {6, 0, 2});
   expect_reduction("_NormP(-inf)", DType::float32, pieces, {3, 0, 0});
@@ -112,12 +112,19 @@ TEST(Collectives, PendingTargetsArePaddedWithTheIdentity) {
   expect_conversion("R", "MaskP", DType::int32, {{5}, {5}}, {{5}, {0}});
   expect_conversion("R", "P(product)", DType::float32, {{5}, {5}}, {{5}, {1}});
   expect_conversion("R", "P(min)", DType::float32, {{5}, {5}}, {{5}, {5}});
-  expect_conversion("R", "_NormP(0)", DType::float32, {{0, 1, 2}, {0, 1, 2}}, {{0, 1, 1}, {0, 0, 1}});
+  expect_conversion("R", "_NormP(0)", DType::float32, {{5}, {5}}, {{5}, {0}});
 }
 
 TEST(Collectives, AnAverageOfFloat16DoesNotOverflow) {
   expect_conversion("S(0)", "P(avg)", DType::float16, {{60000}, {2}}, {{60000, 2}, {60000, 2}});
   expect_conversion("P(sum)", "P(avg)", DType::float16, {{60000}, {0}}, {{60000}, {60000}});
+}
+
+TEST(Collectives, ReplicasBecomeAnAverageBesideAReduction) {
+  const Tensor low = Tensor::of({}, {1});
+  const Tensor high = Tensor::of({}, {3});
+  expect_everywhere(plan_redistribution(spec_of({}, Mesh::of({2, 2}), "R P(max)"), parse_placements("P(avg) R")),
+                    {low, high, low, high}, Tensors(4, high));
 }
 
 TEST(Collectives, BroadcastAlongAnyAxis) {
@@ -172,7 +179,6 @@ TEST(Communicator, RefusesWhatCannotBeDone) {
     run_alone(plan_redistribution(spec_of({1}, mesh, "R"), parse_placements(to)), pieces);
   };
   EXPECT_THROW(convert("_NormP(2)", {negative, negative}), Refusal);
-  EXPECT_THROW(convert("_NormP(0)", Tensors(2, Tensor::of({1}, {3}))), Refusal);
   EXPECT_THROW(convert("S(0)", {negative, Tensor::of({2}, {1, 2})}), Refusal);
 }
 

@@ -70,7 +70,7 @@ Tensors pieces_for(const Case& drawn) {
 /// Seeded, unless the environment asks for another search.
 template <class Property>
 void check(const Property& property) {
-  setenv("RC_PARAMS", "seed=1 max_success=300", 0);
+  setenv("RC_PARAMS", "seed=1 max_success=1000", 0);
   EXPECT_TRUE(rc::check(property));
 }
 
