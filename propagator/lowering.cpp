@@ -39,8 +39,12 @@ OwnWrites own_writes(const Call& call) {
   OwnWrites own;
   int output = 0;
   const auto write_to = [&](int position) {
-    const bool is_out = is_out_argument(arguments[static_cast<size_t>(position)]);
-    for (const int slot : call.slots(position)) own.writes.push_back({output++, slot, is_out});
+    const Parameter& argument = arguments[static_cast<size_t>(position)];
+    const bool changed = op.writes_only_if == nullptr || op.writes_only_if(call, argument.name);
+    for (const int slot : call.slots(position)) {
+      if (changed) own.writes.push_back({output, slot, is_out_argument(argument)});
+      ++output;
+    }
   };
   for (const Parameter& result : op.schema.results) {
     if (const int position = returned_argument(op.schema, result); position >= 0) {

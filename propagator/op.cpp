@@ -143,6 +143,11 @@ OpBuilder& OpBuilder::also_writes(const std::vector<std::string>& arguments) {
   return *this;
 }
 
+OpBuilder& OpBuilder::writes_only_if(WriteCondition condition) {
+  for (Op* op : ops_) op->writes_only_if = condition;
+  return *this;
+}
+
 OpBuilder& OpBuilder::other_mesh_arguments(const std::vector<std::string>& arguments) {
   for (Op* op : ops_) {
     for (const std::string& argument : arguments) require_argument(*op, argument);

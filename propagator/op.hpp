@@ -43,6 +43,7 @@ using Kernel = std::function<Tensors(const Call&)>;
 using Decomposition = std::function<std::vector<Traced>(const TracedCall&)>;
 using StrategyFunction = std::function<std::vector<Strategy>(const Query&)>;
 using PropagationRule = std::function<Propagation(const Query&)>;
+using WriteCondition = bool (*)(const Call&, std::string_view argument);
 
 /// Which arguments besides tensors count in the cache key.
 struct CacheKey {
@@ -85,6 +86,7 @@ struct Op {
   std::function<SampledArguments(Sampler&)> samples;
 
   std::vector<std::string> also_writes;
+  WriteCondition writes_only_if = nullptr;
   std::vector<std::string> other_mesh_arguments;
   bool is_view = false;
   bool numbers_as_tensors = false;
@@ -136,6 +138,8 @@ class OpBuilder {
 
   /// Arguments that are written although the schema does not mark them.
   OpBuilder& also_writes(const std::vector<std::string>& arguments);
+  /// Says whether a call really changes a written argument. If not, its output is not written back.
+  OpBuilder& writes_only_if(WriteCondition condition);
   /// Replicated arguments that may live on another mesh, such as an optimizer's step counter.
   OpBuilder& other_mesh_arguments(const std::vector<std::string>& arguments);
   /// A number may stand for a `Tensor` argument.
