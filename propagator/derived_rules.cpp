@@ -22,7 +22,8 @@ std::vector<Placements> candidates_by_slot(const Query& query) {
   Placements kinds;
   for (const Placements& placements : query.placements) {
     for (const Placement& shown : placements) {
-      if (shown.is_shard()) add_once(kinds, Placement::shard(0, shown.factor));
+      // The cheapest way to complete a pending value ends in a plain shard.
+      if (!shown.is_replicate()) add_once(kinds, Placement::shard(0, shown.factor));
       if (shown.is_partial()) add_once(kinds, shown.masked ? Placement::partial() : shown);
     }
   }

@@ -27,11 +27,20 @@ struct Candidate {
   Score score;
 };
 
+/// Ends the whole propagation: no other placements would fare better.
+class NestedTooDeeply : public Refusal {
+ public:
+  using Refusal::Refusal;
+};
+
 /// Keeps an op on a stack while its decomposition or expansion is traced.
 class Entered {
  public:
   Entered(std::vector<const Op*>& stack, const Op& op) : stack_(stack) {
-    if (stack.size() == kMaxNesting) refuse("decompositions nest more than {} deep; is there a cycle?", kMaxNesting);
+    if (stack.size() == kMaxNesting) {
+      throw NestedTooDeeply(
+          fmt::format("{}: decompositions nest more than {} deep; is there a cycle?", op.name, kMaxNesting));
+    }
     stack.push_back(&op);
   }
   Entered(const Entered&) = delete;
@@ -103,6 +112,8 @@ struct Propagator::Impl {
       if (op.expansion && !op.given_rules) add_expansion(query, found);
       found.resize(std::min(found.size(), limit));
       return found;
+    } catch (const NestedTooDeeply&) {
+      throw;
     } catch (const Refusal& refusal) {
       if (std::string_view(refusal.what()).starts_with(op.name + ':')) throw;
       refuse("{}: {}", op.name, refusal.what());
@@ -202,6 +213,8 @@ struct Propagator::Impl {
         found.push_back(traced(query, Route::decomposition, std::move(inputs)));
       } catch (const DataDependent&) {
         found.push_back(reading_data(query));
+      } catch (const NestedTooDeeply&) {
+        throw;
       } catch (const Refusal& error) {
         // An inner propagation rule may refuse some placements and accept others.
         if (refusal.empty()) refusal = error.what();
