@@ -1,0 +1,183 @@
+#include "ops/math/elementwise_kernel.hpp"
+
+#include <algorithm>
+
+#include "tensor/parallel.hpp"
+
+namespace shardsim::ops::math {
+namespace {
+
+// Blocks of all inputs fit in the first-level cache together.
+constexpr int64_t kBlock = 512;
+// A thread is given at least this many elements.
+constexpr int64_t kTile = int64_t{1} << 16;
+
+int promoted_count(const Elementwise& op, const Call& call) {
+  if (op.promoted > 0) return op.promoted;
+  int count = 0;
+  for (const Parameter& argument : call.op().schema.arguments) {
+    if (argument.type != Parameter::Type::tensor) break;
+    ++count;
+  }
+  return count;
+}
+
+DType promoted_dtype(const Elementwise& op, const Call& call) {
+  std::vector<Arg> operands;
+  operands.reserve(kMaxInputs);
+  for (int i = 0, count = promoted_count(op, call); i < count; ++i) operands.emplace_back(i);
+  const DType dtype = result_type(call, operands);
+  return op.types == Types::to_float && !is_floating(dtype) ? DType::float32 : dtype;
+}
+
+DType result_dtype(const Elementwise& op, DType promoted) {
+  return op.types == Types::to_bool ? DType::boolean : promoted;
+}
+
+Shape result_shape(const Call& call) {
+  Shape shape;
+  for (const Tensor& tensor : call.tensors()) {
+    if (tensor.shape() != shape) shape = shape.empty() ? tensor.shape() : broadcast_shapes(shape, tensor.shape());
+  }
+  return shape;
+}
+
+/// A formula's loop with its inputs.
+struct Work {
+  BlockLoop loop = nullptr;
+  /// The type that the loop computes in.
+  DType dtype = DType::float32;
+  /// The result, then the inputs that are tensors.
+  Tensors tensors;
+  struct Input {
+    /// An index into `tensors`, or 0 for `number`.
+    size_t tensor = 0;
+    Scalar number;
+  };
+  Input inputs[kMaxInputs];
+  size_t input_count = 0;
+};
+
+Work plan_work(const Elementwise& op, const Call& call) {
+  const DType common = promoted_dtype(op, call);
+  const Formula formula = op.choose != nullptr ? op.choose(call, common) : op.formula;
+  Work work;
+  work.dtype = is_floating(common) && formula.float32 == nullptr ? DType::float64 : compute_dtype(common);
+  work.loop = work.dtype == DType::int64     ? formula.int64
+              : work.dtype == DType::float32 ? formula.float32
+                                             : formula.float64;
+  work.tensors.reserve(kMaxInputs + 1);
+  work.tensors.push_back(Tensor::empty(result_shape(call), result_dtype(op, common)));
+
+  const int promoted = promoted_count(op, call);
+  const DType parameter_dtype = is_floating(common) ? compute_dtype(common) : common;
+  for (int i = 0; i < static_cast<int>(call.arguments().size()); ++i) {
+    const Value& value = call.value(i);
+    const bool factor = op.precise_factor && i == 1;
+    if (value.is_number()) {
+      work.inputs[work.input_count++].number = value.number().cast(i >= promoted || factor ? parameter_dtype : common);
+    } else if (value.is_tensor()) {
+      const Tensor tensor = call.tensor(i);
+      const DType seen_as = factor && tensor.ndim() == 0 ? parameter_dtype : common;
+      // A cast to a narrower type than the loop's may round or wrap, so it cannot be left to the blocks.
+      const bool cast_first = seen_as != work.dtype && tensor.dtype() != DType::boolean;
+      work.inputs[work.input_count++].tensor = work.tensors.size();
+      work.tensors.push_back(cast_first ? tensor.to(seen_as) : tensor);
+    }
+  }
+  return work;
+}
+
+template <class T>
+SHARDSIM_VECTORISED void repeat_first(T* block, int64_t length) {
+  const T first = block[0];
+#pragma omp simd
+  for (int64_t i = 0; i < length; ++i) block[i] = first;
+}
+
+/// Runs the loop over `tensors`: the work's own, or a tile of each.
+template <class T>
+void run_blocks(const Work& work, const Tensors& tensors) {
+  constexpr auto kStep = static_cast<int64_t>(sizeof(T));
+  alignas(32) T blocks[kMaxInputs][kBlock];
+  alignas(32) T results[kBlock];
+  const void* inputs[kMaxInputs] = {};
+  for (size_t i = 0; i < work.input_count; ++i) {
+    if (work.inputs[i].tensor != 0) continue;
+    const Scalar& number = work.inputs[i].number;
+    blocks[i][0] = std::is_integral_v<T> ? static_cast<T>(number.to_int()) : static_cast<T>(number.to_double());
+    repeat_first(blocks[i], std::min(kBlock, tensors[0].numel()));
+    inputs[i] = blocks[i];
+  }
+
+  for_each_run(tensors, [&](const Run& run) {
+    const auto in_place = [&](size_t t) { return tensors[t].dtype() == work.dtype && run.step[t] == kStep; };
+    for (int64_t done = 0; done < run.length; done += kBlock) {
+      const int64_t length = std::min(kBlock, run.length - done);
+      for (size_t i = 0; i < work.input_count; ++i) {
+        const size_t t = work.inputs[i].tensor;
+        const bool repeats = run.step[t] == 0;
+        if (t == 0 || (repeats && done > 0)) continue;
+        const std::byte* from = run.data[t] + done * run.step[t];
+        inputs[i] = from;
+        if (in_place(t)) continue;
+        convert_run(reinterpret_cast<std::byte*>(blocks[i]), work.dtype, kStep, from, tensors[t].dtype(), run.step[t],
+                    repeats ? 1 : length);
+        if (repeats) repeat_first(blocks[i], length);
+        inputs[i] = blocks[i];
+      }
+      std::byte* to = run.data[0] + done * run.step[0];
+      if (in_place(0)) {
+        work.loop(to, inputs, length);
+      } else {
+        work.loop(results, inputs, length);
+        convert_run(to, tensors[0].dtype(), run.step[0], reinterpret_cast<std::byte*>(results), work.dtype, kStep,
+                    length);
+      }
+    }
+  });
+}
+
+void run_tile(const Work& work, const Tensors& tensors) {
+  with_compute_type(work.dtype, [&](auto zero) { run_blocks<decltype(zero)>(work, tensors); });
+}
+
+/// Cuts the outermost dim into tiles for the threads.
+void run_in_tiles(const Work& work) {
+  const Shape& shape = work.tensors[0].shape();
+  const auto dim = std::find_if(shape.begin(), shape.end(), [](int64_t size) { return size > 1; }) - shape.begin();
+  const int64_t size = work.tensors[0].size(dim);
+  const int64_t count = std::min({size, work.tensors[0].numel() / kTile, int64_t{4} * thread_count()});
+  parallel_for(count, [&](int64_t index) {
+    const IndexRange range = chunk(size, count, index);
+    if (range.length == 0) return;
+    Tensors tile;
+    for (const Tensor& tensor : work.tensors)
+      tile.push_back(tensor.expand(shape).narrow(dim, range.start, range.length));
+    run_tile(work, tile);
+  });
+}
+
+}  // namespace
+
+Tensor elementwise_meta(const Elementwise& op, const Call& call) {
+  const DType common = promoted_dtype(op, call);
+  check_types(op.types, common);
+  if (op.check != nullptr) op.check(call, common);
+  Shape shape = result_shape(call);
+  Shape strides = op.contiguous ? contiguous_strides(shape) : strides_following(shape, call.tensors());
+  return Tensor::meta(std::move(shape), std::move(strides), result_dtype(op, common));
+}
+
+Tensor elementwise_result(const Elementwise& op, const Call& call) {
+  const Work work = plan_work(op, call);
+  const Tensor& result = work.tensors[0];
+  if (result.numel() >= 2 * kTile) {
+    run_in_tiles(work);
+  } else if (result.numel() > 0) {
+    run_tile(work, work.tensors);
+  }
+  return result;
+}
+
+}  // namespace shardsim::ops::math

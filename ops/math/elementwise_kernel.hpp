@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ops/math/elementwise.hpp"
+
+namespace shardsim::ops::math {
+
+/// The result as a meta tensor. Refuses bad arguments.
+Tensor elementwise_meta(const Elementwise& op, const Call& call);
+/// The result of a call that `elementwise_meta` accepts.
+Tensor elementwise_result(const Elementwise& op, const Call& call);
+
+}  // namespace shardsim::ops::math
