@@ -1,0 +1,24 @@
+#include "ops/structure/share.hpp"
+
+namespace shardsim::ops::structure {
+
+Layout Share::held(Arg arg) const {
+  const Tensor tensor = call.tensor(arg);
+  if (tensor.ndim() == 0) return {leading_indices(1)};
+  if (local_ != nullptr) return local_->layout(arg);
+  Layout layout;
+  for (const int64_t size : tensor.shape()) layout.push_back(leading_indices(size));
+  return layout;
+}
+
+IndexSet leading_indices(int64_t size) { return size == 0 ? IndexSet{} : IndexSet{{0, size}}; }
+
+OpBuilder define_by_share(Registry& registry, std::string_view schema, const Kernel& shapes,
+                          Tensor (*step)(const Share&)) {
+  return registry.define(schema)
+      .shapes(shapes)
+      .kernel([=](const Call& call) { return Tensors{step(Share(call))}; })
+      .local_step([=](const LocalCall& local) { return Tensors{step(Share(local))}; });
+}
+
+}  // namespace shardsim::ops::structure
