@@ -149,11 +149,15 @@ struct Propagator::Impl {
 
   std::vector<Candidate> local(const Query& query, size_t limit) const {
     const std::optional<Tensors> outputs = outputs_of(query.call);
-    if (!outputs && strategy_source(query.call.op()) == StrategySource::none) return {reading_data(query)};
+    // Where only some calls read values, as `index` with a mask does, the decomposition serves those.
+    const Op& op = query.call.op();
+    if (!outputs && (strategy_source(op) == StrategySource::none || (op.decomposition && !op.given_rules))) {
+      return {reading_data(query)};
+    }
     if (!outputs) refuse("its body reads values, so the shapes that its rules need are unknown");
     const Selection selection(query, *outputs, options);
     std::vector<Choice> choices;
-    switch (strategy_source(query.call.op())) {
+    switch (strategy_source(op)) {
       case StrategySource::strategy_function:
         choices = ask_strategy_function(selection);
         break;
