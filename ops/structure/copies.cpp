@@ -1,5 +1,9 @@
 // Copies, casts, and ops that overwrite a whole tensor.
 
+#include <algorithm>
+#include <cmath>
+#include <span>
+
 #include "ops/structure/memory_format.hpp"
 #include "ops/structure/structure.hpp"
 #include "ops/structure/support.hpp"
@@ -11,6 +15,34 @@ namespace {
 Tensors copy_shapes(const Call& call) {
   const Tensor self = call.tensor("self");
   return {meta_like(self, call.dtype_or("dtype", self.dtype()), requested_format(call))};
+}
+
+bool truncates_to_wide_integer(const Call& call) {
+  const DType from = call.tensor("self").dtype();
+  const DType to = call.dtype_or("dtype", from);
+  return is_floating(from) && (to == DType::int32 || to == DType::int64);
+}
+
+/// Truncation keeps the order of values, so pending extremes pass.
+void cast_rules(RuleSet& rules) {
+  follow_self(rules);
+  if (!truncates_to_wide_integer(rules.call())) return;
+  for (const Reduction extreme : {Reduction::max, Reduction::min}) {
+    rules.add({{"self", Placement::partial(extreme)}}, {Placement::partial(extreme)});
+  }
+}
+
+/// A piece that loses to a pending extreme may be out of range, as padding is. Clamped, it still loses.
+Tensors cast_locally(const LocalCall& local) {
+  const DType to = local.outputs[0].meta.dtype();
+  const Tensor self = local.call.tensor("self");
+  if (!truncates_to_wide_integer(local.call) || !has_partial(local.inputs[0])) return {copy_as(self, to)};
+  const Tensor values = copy_as(self, DType::float64);
+  const double highest = std::min(highest_value(to), std::nextafter(0x1p63, 0.0));
+  for (double& value : std::span(values.data<double>(), static_cast<size_t>(values.numel()))) {
+    value = std::clamp(value, lowest_value(to), highest);
+  }
+  return {values.to(to)};
 }
 
 std::vector<Traced> contiguous(const TracedCall& call) {
@@ -113,13 +145,16 @@ void register_copies(Registry& registry) {
     return registry.define(schema)
         .shapes(copy_shapes)
         .fill([](const Call& call, const Tensors& out) { out[0].copy_from(call.tensor("self")); })
-        .rules(follow_self)
         .no_accumulation();
   };
-  define_copy("aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor").samples(sample_with_format);
+  define_copy("aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
+      .rules(follow_self)
+      .samples(sample_with_format);
   define_copy(
       "aten::_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
       "bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor")
+      .rules(cast_rules)
+      .local_step(cast_locally)
       .cache_key({.from_position = 1, .keywords = {"dtype"}})
       .samples(sample_cast);
   registry.define("aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)")

@@ -6,6 +6,7 @@
 #include "ops/structure/memory_format.hpp"
 #include "ops/structure/structure.hpp"
 #include "ops/structure/support.hpp"
+#include "propagator/tracer.hpp"
 
 namespace shardsim::ops::structure {
 namespace {
@@ -115,15 +116,29 @@ Rule block_rule(const Call& call, const Selection& selection, int dim, const Pla
   return rule;
 }
 
-Tensors index_shapes(const Call& call) { return {Tensor::meta(selection_of(call).shape, call.tensor("self").dtype())}; }
-
 Tensors index(const Call& call) {
   const Tensor self = call.tensor("self");
-  return {read_at(self, selected_elements(self, Share(call)))};
+  const Selection selection = selection_of(call);
+  if (!self.is_meta()) return {read_at(self, selected_elements(self, Share(call)))};
+  if (has_mask(call)) throw DataDependent("the result's shape depends on the values of a mask");
+  return {Tensor::meta(selection.shape, self.dtype())};
+}
+
+/// Runs in the op's place where there are masks: their coordinates, once known, are plain indices.
+std::vector<Traced> index_by_coordinates(const TracedCall& call) {
+  std::vector<Traced> by_dim;
+  for (const Traced& index : call.input_list("indices")) {
+    if (!is_mask(index.meta())) {
+      by_dim.push_back(index);
+      continue;
+    }
+    const std::vector<Traced> coordinates = call.call_many("unbind.int", {index.call("nonzero"), 1});
+    by_dim.insert(by_dim.end(), coordinates.begin(), coordinates.end());
+  }
+  return {call.input("self").call("index.Tensor", {list_of(by_dim)})};
 }
 
 void index_rules(RuleSet& rules) {
-  if (has_mask(rules.call())) return;
   const Selection selection = selection_of(rules.call());
   shards_follow(rules, "self", selection.result_dims);
   for (int dim = 0; dim < std::ssize(selection.block); ++dim) {
@@ -351,10 +366,9 @@ SampledArguments sample_index_add(Sampler& sampler) {
 
 void register_indexing(Registry& registry) {
   registry.define("aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor")
-      .shapes(index_shapes)
-      .kernel(index)
+      .shapes_and_kernel(index)
       .rules(index_rules)
-      .data_dependent_shape(has_mask)
+      .decomposition(index_by_coordinates)
       .no_accumulation()
       .samples([](Sampler& s) { return SampledArguments{SampledSelection(s, s.any_dtype()).arguments}; });
   define_by_share(registry,

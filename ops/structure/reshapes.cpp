@@ -132,7 +132,6 @@ void register_reshapes(Registry& registry) {
       .view(view)
       .strategies([](const Query& query) { return regrouping_strategies(query, viewed_shape(query.call)); })
       .size_argument("size")
-      .no_accumulation()
       .samples(sample_regrouping);
 
   registry.define("aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)")

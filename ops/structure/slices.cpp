@@ -248,7 +248,6 @@ void define_part_ops(Registry& registry, const char* view, const char* scatter, 
   registry.define(view)
       .view([](const Call& call) { return Tensors{part_of(call, call.tensor("self"))}; })
       .rules(part_rules)
-      .no_accumulation()
       .samples(sample(
           [](Sampler& s, const SampledCut& cut, const Shape&) { return Values{s.tensor(cut.shape, cut.dtype)}; }));
   registry.define(scatter)
@@ -299,7 +298,7 @@ SampledArguments sample_narrow(Sampler& sampler, bool start_is_tensor) {
 
 void register_splits(Registry& registry) {
   const auto define_split = [&](const char* schema, const Kernel& kernel) {
-    return registry.define(schema).view(kernel).rules(part_rules).no_accumulation();
+    return registry.define(schema).view(kernel).rules(part_rules);
   };
   define_split("aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", split)
       .samples(sample_split);

@@ -46,8 +46,7 @@ OpBuilder define_picking(Registry& registry, const char* schema, Shape (*sources
       .view([=](const Call& call) { return Tensors{pick_dims(call.tensor("self"), sources(call))}; })
       .rules([=](RuleSet& rules) { follow_sources(rules, sources(rules.call())); })
       .local_step(
-          [=](const LocalCall& local) { return Tensors{pick_dims(local.call.tensor("self"), sources(local.global))}; })
-      .no_accumulation();
+          [=](const LocalCall& local) { return Tensors{pick_dims(local.call.tensor("self"), sources(local.global))}; });
 }
 
 Shape permuted_dims(const Call& call) {
@@ -161,7 +160,6 @@ void register_reorderings(Registry& registry) {
   registry.define_all({"aten::alias(Tensor(a) self) -> Tensor(a)", "aten::detach(Tensor(a) self) -> Tensor(a)"})
       .view([](const Call& call) { return call.tensors(); })
       .rules(follow_self)
-      .no_accumulation()
       .samples(sample_one_tensor);
   define_picking(registry, "aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)", permuted_dims)
       .samples([](Sampler& s) -> SampledArguments {
@@ -199,7 +197,6 @@ void register_squeezes(Registry& registry) {
   registry.define("aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)")
       .view([](const Call& call) { return Tensors{call.tensor("self").unsqueeze(call.integer("dim"))}; })
       .rules(unsqueeze_rules)
-      .no_accumulation()
       .samples([](Sampler& s) -> SampledArguments {
         const Shape shape = s.shape(0, 3);
         return {{s.tensor(shape, s.any_dtype()), s.dim(shape.size() + 1)}};
@@ -216,12 +213,10 @@ void register_views(Registry& registry) {
       .rules(expand_rules)
       .size_argument("size")
       .cache_key({.from_position = 1})
-      .no_accumulation()
       .samples(sample_expand);
   registry.define("aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)")
       .view(diagonal)
       .rules([](RuleSet& rules) { follow_sources(rules, batch_dims(rules.call())); })
-      .no_accumulation()
       .samples(sample_diagonal);
 }
 
