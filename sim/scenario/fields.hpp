@@ -10,6 +10,9 @@ namespace shardsim {
 
 // The parts that scenarios and rule files share. Each rejects bad input at its line.
 
+/// A list's items, or else the node alone.
+std::vector<Node> one_or_many(const Node& node);
+
 /// Reads `4`, `[2, 2]`, `2x4`, `{dp: 2, tp: 2}` or `{dp: {size: 8, latency: 5e-6, bandwidth: 25e9}}`.
 Mesh read_mesh(const Node& node);
 /// Reads `4`, `2x3` or `2,3`.
@@ -24,6 +27,8 @@ Placements read_placements(const Node& node);
 Rules read_rules(const Node& node);
 /// Flat or nested numbers as a 1-D tensor: int64 if all are integers or bools, else float64.
 Tensor read_numbers(const Node& node);
+/// Rejects values that are nested, but not as `shape` is.
+void check_nesting(const Node& values, const Shape& shape, std::string_view what);
 
 /// The `tensors` map. Nothing is allocated but the values that the file spells out.
 std::vector<TensorInput> read_tensors(const Node& node, const Mesh& mesh);
@@ -37,5 +42,8 @@ std::vector<std::string> check_program(const Program& program, const Registry& r
 
 /// Adds the entries of an `ops` list to `registry`, and derives their variants.
 std::vector<OwnOp> read_own_ops(const Node& node, Registry& registry);
+
+/// Gives ops of `registry` the rules of a scenario's `rules` map.
+std::vector<GivenRules> read_given_rules(const Node& node, Registry& registry);
 
 }  // namespace shardsim

@@ -12,7 +12,10 @@ namespace shardsim {
 /// Runs statements on a tracer, and releases each tensor when no name holds it any more.
 class Interpreter {
  public:
-  explicit Interpreter(Tracer& tracer) : tracer_(tracer) {}
+  /// Inside a decomposition nothing is released, since its caller owns the tensors.
+  enum class Releases : bool { no, yes };
+
+  explicit Interpreter(Tracer& tracer, Releases releases = Releases::yes) : tracer_(tracer), releases_(releases) {}
 
   void bind(const std::string& name, Value value);
   /// Null if the name is not bound.
@@ -22,15 +25,14 @@ class Interpreter {
   /// Evaluates the statement and binds its targets. Refuses an unbound name and a wrong count of targets.
   void execute(const Statement& statement);
 
-  /// Evaluates an expression. Its tensors that no name holds are the caller's to release.
-  Value evaluate(const Expression& expression);
-
  private:
-  Value evaluate(const Expression& expression, std::vector<TensorRef>& temporaries);
+  /// Holds each call's result, and adds it to `results`.
+  Value evaluate(const Expression& expression, Values& results);
   void hold(const Value& value);
-  void let_go(TensorRef tensor);
+  void let_go(const Value& value);
 
   Tracer& tracer_;
+  Releases releases_;
   std::unordered_map<std::string, Value> names_;
   /// How many names hold each tensor.
   std::unordered_map<int, int> holders_;

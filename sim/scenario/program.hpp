@@ -75,4 +75,7 @@ bool is_variable_name(std::string_view name);
 /// The names that an expression reads, added to `found`.
 void collect_names(const Expression& expression, std::vector<std::string>& found);
 
+/// The line's statement, and that of its `else`.
+std::vector<const Statement*> statements_of(const Line& line);
+
 }  // namespace shardsim

@@ -26,4 +26,7 @@ std::optional<Scenario> read_scenario(Document& document, const Registry& regist
 /// One scenario from YAML or JSON text. Rejects an invalid one, naming the line.
 Scenario parse_scenario(const std::string& text, const Registry& registry, const ReadOptions& options = {});
 
+/// In the order of `Fault::Kind`.
+const std::vector<std::string>& fault_kind_names();
+
 }  // namespace shardsim
