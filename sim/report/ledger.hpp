@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "sim/report/baseline.hpp"
 #include "sim/report/exit_status.hpp"
 
 namespace shardsim {
@@ -37,14 +37,6 @@ struct LedgerFiles {
   std::string write_baseline = {};
 };
 
-/// A finding, and the name of the row that has it.
-struct Finding {
-  std::string name;
-  std::string what;
-
-  auto operator<=>(const Finding&) const = default;
-};
-
 /// Collects a command's rows, and turns them into files, a summary and the exit status.
 class Ledger {
  public:
@@ -54,7 +46,7 @@ class Ledger {
 
   /// Whether the row fails, but only in ways that the baseline lists.
   bool is_known(const Row& row) const;
-  void add(Row row);
+  void add(Row row) { rows_.push_back(std::move(row)); }
 
   struct Closing {
     int exit_status = kExitPassed;
@@ -67,12 +59,13 @@ class Ledger {
 
  private:
   std::string compare_with_baseline() const;
+  std::string junit_xml() const;
 
   std::string command_;
   std::string noun_;
   LedgerFiles files_;
   /// Sorted.
-  std::vector<Finding> known_;
+  std::vector<BaselineEntry> known_;
   std::vector<Row> rows_;
 };
 

@@ -160,6 +160,9 @@ Document Record::open(DocumentKind wanted, std::string_view filter) const {
 
     if (document.name.find(filter) == std::string::npos) {
       document.state = Document::State::filtered_out;
+    } else if (root.find(kBaselineKey) != nullptr) {
+      if (!from_folder) reject("this is a baseline; name it after --baseline");
+      document.state = Document::State::other_kind;
     } else if (is_other_kind(root, wanted)) {
       if (!from_folder)
         reject(for_run ? "this is a rule file; use 'shardsim check'" : "this is a scenario; use 'shardsim run'");

@@ -13,6 +13,9 @@ namespace shardsim {
 
 enum class DocumentKind : uint8_t { scenario, rule_file };
 
+/// The key that marks a JSON file as a baseline, which may lie among the scenarios that it lists.
+inline constexpr std::string_view kBaselineKey = "shardsim_baseline";
+
 /// A parsed record.
 struct Document {
   enum class State : uint8_t {
@@ -20,7 +23,7 @@ struct Document {
     invalid,
     /// Its name does not hold the filter's text.
     filtered_out,
-    /// A rule file where scenarios are wanted, or the reverse, met while searching a folder.
+    /// A rule file where scenarios are wanted, the reverse, or a baseline, met while searching a folder.
     other_kind,
   };
 

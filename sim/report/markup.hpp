@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace shardsim {
+
+/// Any bytes as text for XML or HTML, in an element or a quoted attribute. What XML cannot hold
+/// (control characters, broken UTF-8) becomes U+FFFD.
+std::string escape_markup(std::string_view text);
+
+}  // namespace shardsim
