@@ -3,15 +3,21 @@
 
 #include "cli/commands.hpp"
 #include "ops/builtin.hpp"
+#include "sim/plugin/loader.hpp"
+#include "sim/plugin/plugin.hpp"
 #include "sim/report/terminal.hpp"
 #include "tensor/parallel.hpp"
 
 namespace shardsim::cli {
 namespace {
 
+static_assert(std::string_view(kVersion) == SHARDSIM_VERSION, "plugins must be stamped with the project's version");
+
 int dispatch(const Options& options, Transport& job) {
   if (options.threads) set_thread_count(*options.threads);
-  const Context context{options, builtin_ops(), job};
+  Registry registry(&builtin_ops());
+  for (const std::string& path : options.plugins) load_plugin(path, registry);
+  const Context context{options, registry, job};
   // In the order of `Command`.
   const decltype(&run_command) commands[] = {run_command,     check_command, discover_command,
                                              explain_command, ops_command,   fuzz_command};
