@@ -78,8 +78,8 @@ struct RuleReport {
   std::string passed_over = {};
 };
 
-/// One report for each rule. A rule is tried on the examples that it fits. Rejects examples past the
-/// size limit, and a single example that the op refuses or that a rule does not fit.
+/// One report for each rule. A rule is tried on the examples that it fits. Rejects examples that
+/// the op refuses or that are past the size limit, and a rule that does not fit the only example.
 std::vector<RuleReport> check_rules(const Registry& registry, const std::vector<Example>& examples, const Rules& rules,
                                     const CheckOptions& options = {});
 

@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "propagator/propagator.hpp"
+#include "sim/checker/samples.hpp"
+#include "sim/checker/strategy_check.hpp"
+
+namespace shardsim {
+namespace {
+
+using Type = Parameter::Type;
+
+Values other_numbers(Type type, const Value& now) {
+  if (type == Type::boolean) return {true, false};
+  if (type == Type::integer) {
+    const int64_t value = now.is_number() ? now.number().to_int() : 0;
+    return {0, 1, -1, value + 1, value - 1};
+  }
+  return type == Type::real ? Values{0.0, 1.0, -1.0, 2.5} : Values{0, 1, -1, 2.5};
+}
+
+/// Values to try for an argument that holds no tensor: near ones, and those that other samples have.
+Values other_values(const Parameter& parameter, const Value& now, int position, const std::vector<Example>& examples) {
+  constexpr size_t kSamplesTaken = 6;
+  Values values;
+  if (parameter.optional) values.emplace_back();
+  for (const Example& example : examples) {
+    const Value& value = example.call.value(position);
+    if (values.size() < kSamplesTaken && std::count(values.begin(), values.end(), value) == 0) values.push_back(value);
+  }
+  if (parameter.type == Type::dtype) values.insert(values.end(), {DType::float32, DType::float64, DType::int64});
+  if (parameter.type == Type::memory_format)
+    values.insert(values.end(), {Constant::contiguous_format, Constant::channels_last});
+  if (parameter.type > Type::boolean) return values;
+  if (!parameter.list) {
+    for (Value& number : other_numbers(parameter.type, now)) values.push_back(std::move(number));
+  } else if (now.is_list() && !now.items().empty()) {
+    for (Value& number : other_numbers(parameter.type, now.items()[0])) {
+      Values items = now.items();
+      items[0] = std::move(number);
+      values.push_back(Value::list(std::move(items)));
+    }
+  }
+  return values;
+}
+
+Query without_argument(const Query& query, int position) {
+  Values arguments = query.call.arguments();
+  arguments[static_cast<size_t>(position)] = {};
+  Query result{{}, query.mesh, {}};
+  Tensors tensors;
+  for (const TensorRef ref : assign_slots(arguments)) {
+    tensors.push_back(query.call.tensors()[static_cast<size_t>(ref.id)]);
+    result.placements.push_back(query.placements[static_cast<size_t>(ref.id)]);
+  }
+  result.call = Call(query.call.op(), std::move(arguments), std::move(tensors));
+  return result;
+}
+
+std::string describe_query(const Query& query) {
+  std::vector<std::string> names;
+  for (const Tensor& tensor : query.call.tensors()) {
+    names.push_back(to_string(TensorSpec{tensor, query.mesh, query.placements[names.size()]}));
+  }
+  return to_string(query.call, names);
+}
+
+/// The answer in words that differ exactly where two answers do.
+std::string describe_answer(FunctionRef<Decision()> ask) {
+  try {
+    const Decision decision = ask();
+    std::string text;
+    for (const Placements& input : decision.inputs) text += to_string(input) + ' ';
+    text += "->";
+    for (const TensorSpec& output : decision.outputs) {
+      if (output.meta.defined())
+        text += fmt::format(" {} with strides {}", to_string(output), to_string(output.meta.strides()));
+    }
+    return text;
+  } catch (const Refusal&) {
+    return "a refusal";
+  }
+}
+
+class KeyChecker {
+ public:
+  KeyChecker(const Registry& registry, const std::vector<Example>& examples, uint64_t key)
+      : registry_(registry), examples_(examples), random_(key) {}
+
+  std::optional<KeyFault> check(int position) {
+    for (const Example& example : examples_) {
+      Query query{example.call, draw_mesh(random_), {}};
+      for (const Tensor& tensor : example.call.tensors()) {
+        query.placements.push_back(draw_placements(random_, tensor, {}, query.mesh));
+      }
+      for (const Query& varied : variations(query, position)) {
+        if (std::optional<KeyFault> fault = compare(query, varied, position)) return fault;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::vector<Query> variations(const Query& query, int position) {
+    const Parameter& parameter = query.call.op().schema.arguments[static_cast<size_t>(position)];
+    const std::vector<int> slots = query.call.slots(position);
+    std::vector<Query> varied;
+    if (slots.empty()) {
+      if (in_cache_key(query.call.op(), position)) return varied;
+      for (const Value& value : other_values(parameter, query.call.value(position), position, examples_)) {
+        std::vector<TensorRef> tensors;
+        collect_tensors(value, tensors);
+        if (tensors.empty()) varied.push_back({query.call.with(position, value), query.mesh, query.placements});
+      }
+      return varied;
+    }
+    if (parameter.optional) varied.push_back(without_argument(query, position));
+    if (parameter.list) {
+      const auto slot = static_cast<size_t>(random_.pick(slots));
+      varied.emplace_back(query).placements[slot] =
+          draw_placements(random_, query.call.tensors()[slot], {}, query.mesh);
+    }
+    return varied;
+  }
+
+  std::optional<KeyFault> compare(const Query& first, const Query& second, int position) const {
+    Propagator propagator(registry_);
+    describe_answer([&] { return *propagator.propagate(first); });
+    const std::string cached = describe_answer([&] { return *propagator.propagate(second); });
+    const std::string right = describe_answer([&] { return propagator.propagate_uncached(second); });
+    if (cached == right) return std::nullopt;
+    const std::string& name = first.call.op().schema.arguments[static_cast<size_t>(position)].name;
+    return KeyFault{name, fmt::format("argument '{}' changes the answer, but is missing from the cache key\n"
+                                      "after:    {}\nasked:    {}\ncached:   {}\nuncached: {}\n",
+                                      name, describe_query(first), describe_query(second), cached, right)};
+  }
+
+  const Registry& registry_;
+  const std::vector<Example>& examples_;
+  Random random_;
+};
+
+}  // namespace
+
+std::vector<KeyFault> check_cache_key(const Registry& registry, const std::vector<Example>& examples, uint64_t key) {
+  std::vector<KeyFault> faults;
+  KeyChecker checker(registry, examples, key);
+  for (int position = 0; !examples.empty() && position < std::ssize(examples[0].call.arguments()); ++position) {
+    if (std::optional<KeyFault> fault = checker.check(position)) faults.push_back(std::move(*fault));
+  }
+  return faults;
+}
+
+}  // namespace shardsim

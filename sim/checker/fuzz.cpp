@@ -1,0 +1,121 @@
+#include "sim/checker/fuzz.hpp"
+
+#include <algorithm>
+
+#include "sim/report/terminal.hpp"
+#include "sim/scenario/writer.hpp"
+
+namespace shardsim {
+namespace {
+
+bool redistributes(const Line& line) { return line.statement.value.kind == Expression::Kind::redistribute; }
+
+/// Whether every name is bound before it is read; and if so, drops the inputs that nothing reads.
+bool tidy(Scenario& scenario) {
+  std::vector<std::string> read;
+  std::vector<std::string> bound;
+  for (const TensorInput& tensor : scenario.tensors) bound.push_back(tensor.name);
+  int number = 0;
+  for (Line& line : scenario.program) {
+    line.number = ++number;
+    collect_names(line.statement.value, read);
+    for (const std::string& name : read) {
+      if (std::count(bound.begin(), bound.end(), name) == 0) return false;
+    }
+    bound.insert(bound.end(), line.statement.targets.begin(), line.statement.targets.end());
+  }
+  std::erase_if(scenario.tensors,
+                [&](const TensorInput& tensor) { return std::count(read.begin(), read.end(), tensor.name) == 0; });
+  return true;
+}
+
+Scenario on_mesh(Scenario scenario, const std::vector<int>& sizes) {
+  scenario.mesh = Mesh::of(sizes);
+  for (TensorInput& tensor : scenario.tensors) tensor.spec.mesh = scenario.mesh;
+  return scenario;
+}
+
+/// Scenarios that are one step simpler.
+std::vector<Scenario> simplifications(const Scenario& scenario) {
+  std::vector<Scenario> simpler;
+  for (auto line = std::ssize(scenario.program); line-- > 0;) {
+    Program& program = simpler.emplace_back(scenario).program;
+    program.erase(program.begin() + line);
+  }
+  std::vector<int> sizes;
+  for (const MeshAxis& axis : scenario.mesh.axes()) sizes.push_back(axis.size);
+  for (int axis = 0; axis < scenario.mesh.ndim(); ++axis) {
+    if (sizes.size() > 1 && std::none_of(scenario.program.begin(), scenario.program.end(), redistributes)) {
+      std::vector<int> fewer = sizes;
+      fewer.erase(fewer.begin() + axis);
+      for (TensorInput& tensor : simpler.emplace_back(on_mesh(scenario, fewer)).tensors) {
+        tensor.spec.placements.erase(tensor.spec.placements.begin() + axis);
+      }
+    }
+    std::vector<int> smaller = sizes;
+    if (--smaller[static_cast<size_t>(axis)] >= 2) simpler.push_back(on_mesh(scenario, smaller));
+    for (size_t input = 0; input < scenario.tensors.size(); ++input) {
+      if (scenario.tensors[input].spec.placements[static_cast<size_t>(axis)].is_replicate()) continue;
+      simpler.emplace_back(scenario).tensors[input].spec.placements[static_cast<size_t>(axis)] = Placement::replicate();
+    }
+  }
+  return simpler;
+}
+
+Node failure_json(const Failure& failure) {
+  Node ranks = Node::list();
+  for (const int rank : failure.ranks) ranks.add(rank);
+  return Node::map()
+      .set("kind", to_string(failure.kind))
+      .set("line", failure.line)
+      .set("ranks", ranks)
+      .set("message", failure.message);
+}
+
+}  // namespace
+
+Scenario shrink_scenario(Scenario scenario, ScenarioRunner& runner) {
+  const ScenarioResult first = runner.run(scenario);
+  const auto fails_alike = [&](Scenario& candidate) {
+    if (!first.failure || !tidy(candidate)) return false;
+    const ScenarioResult result = runner.run(candidate);
+    return result.failure && result.failure->kind == first.failure->kind && result.failing_text == first.failing_text;
+  };
+  for (bool shrunk = true; shrunk;) {
+    std::vector<Scenario> simpler = simplifications(scenario);
+    const auto found = std::find_if(simpler.begin(), simpler.end(), fails_alike);
+    shrunk = found != simpler.end();
+    if (shrunk) scenario = std::move(*found);
+  }
+  return scenario;
+}
+
+Outcome fuzz_one(const Registry& registry, const ProgramGenerator& generator, const RunOptions& options,
+                 int64_t index) {
+  const std::string name = fmt::format("fuzz-{}-{}", options.seed, index);
+  return guarded(name, {}, [&](Outcome& outcome, Node& json) {
+    Scenario scenario = generator.draw(mix(options.seed, static_cast<uint64_t>(index)));
+    scenario.name = name;
+    ScenarioRunner runner(registry, options);
+    ScenarioResult result = runner.run(scenario);
+    json.set("lines", std::ssize(scenario.program));
+    if (result.status == Status::invalid) reject("{}", result.error);
+    if (result.status == Status::pass) {
+      json.set("failure", Node());
+      return;
+    }
+    scenario = shrink_scenario(std::move(scenario), runner);
+    result = runner.run(scenario);
+    // A plugin that keeps state of its own may not fail twice.
+    if (!result.failure) reject("the program failed once, but not when it was run again");
+    const Failure& failure = *result.failure;
+    scenario.description = failure.message;
+    outcome.row.status = Row::Status::fail;
+    outcome.scenarios = to_yaml(scenario);
+    outcome.text = fmt::format("{} {}: {} at line {}\n{}", paint(Color::red, "FAIL"), name, to_string(failure.kind),
+                               failure.line, indented(result.failing_text + '\n' + failure.message, "  "));
+    json.set("failure", failure_json(failure));
+  });
+}
+
+}  // namespace shardsim

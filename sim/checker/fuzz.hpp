@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sim/checker/outcome.hpp"
+#include "sim/checker/random_program.hpp"
+#include "sim/verify/run.hpp"
+
+namespace shardsim {
+
+/// Runs random program number `index` of the seed in `options`. A failure is shrunk, and kept in `scenarios`.
+Outcome fuzz_one(const Registry& registry, const ProgramGenerator& generator, const RunOptions& options, int64_t index);
+
+/// A scenario with fewer lines, inputs, mesh axes and placements that fails at the same statement in the same way.
+Scenario shrink_scenario(Scenario scenario, ScenarioRunner& runner);
+
+}  // namespace shardsim

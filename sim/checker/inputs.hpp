@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sim/checker/check.hpp"
+
+// Adversarial values for a call's tensors.
+
+namespace shardsim {
+
+/// Whole tensors that reduce to one input: one for each position on its pending mesh axes, in row-major order.
+using Terms = Tensors;
+
+/// The numbers that an input and each of its terms must stay between.
+struct Bounds {
+  double low = 0;
+  double high = 0;
+  /// Whether an output of a narrower dtype sets them. A cast out of range says nothing about a rule.
+  bool narrowed = false;
+
+  bool contain(double value) const { return low <= value && value <= high; }
+};
+
+Bounds bounds_of(const Example& example, size_t slot, const Tensors& outputs);
+
+/// A value for each slot. One draw is mostly of one flavour: ties, zeros, one sign, fractions, large
+/// values, the call's own thresholds, or integers about to wrap. Slots of one name get the same value.
+Tensors draw_values(const Example& example, const Tensors& outputs, uint64_t key);
+
+/// Splits a value into unequal terms of both signs, without rounding wherever that can be done.
+Terms draw_terms(const Tensor& value, const Mesh& mesh, const Placements& placements, const Bounds& bounds,
+                 uint64_t key);
+
+/// Each rank's piece.
+Tensors deal_pieces(const Terms& terms, const Mesh& mesh, const Placements& placements);
+
+/// Whether all elements are among those that the domain allows.
+bool in_domain(const Tensor& value, const Domain& domain);
+
+bool all_finite(const Tensor& tensor);
+
+}  // namespace shardsim
