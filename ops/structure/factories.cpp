@@ -153,14 +153,14 @@ struct Progression {
   std::string text() const { return to_string(start) + " to " + to_string(end) + " in steps of " + to_string(step); }
 
   int64_t length() const {
-    const double steps = (end.to_double() - start.to_double()) / step.to_double();
+    // Doubles cannot tell large integers apart, so those are subtracted first.
+    int64_t distance = 0;
+    const bool exact = integral() && !__builtin_sub_overflow(end.to_int(), start.to_int(), &distance);
+    const double steps =
+        (exact ? static_cast<double>(distance) : end.to_double() - start.to_double()) / step.to_double();
     if (!std::isfinite(steps) || steps < 0) refuse("there is no way from {}", text());
     if (steps > 0x1p62) refuse("there are too many values from {}", text());
-    int64_t distance = 0;
-    if (!integral() || __builtin_sub_overflow(end.to_int(), start.to_int(), &distance)) {
-      return static_cast<int64_t>(std::ceil(steps));
-    }
-    // Doubles cannot tell large integers apart.
+    if (!exact) return static_cast<int64_t>(std::ceil(steps));
     return distance / step.to_int() + (distance % step.to_int() != 0 ? 1 : 0);
   }
 

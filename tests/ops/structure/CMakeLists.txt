@@ -1,0 +1,1 @@
+shardsim_test(structure_ops_test)
