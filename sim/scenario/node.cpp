@@ -130,6 +130,7 @@ void Node::check_keys(const std::vector<std::string>& known, std::string_view wh
   for (const Entry& entry : entries(what)) {
     if (std::find(known.begin(), known.end(), entry.key) != known.end()) continue;
     std::string advice = did_you_mean(entry.key, known);
+    if (advice.empty() && entry.value.is_null()) advice = "; if it is part of a list, put the list in [ ]";
     if (entry.key.find(':') != std::string::npos) advice = "; YAML needs a space after the colon";
     if (advice.empty()) advice = "; its keys are " + joined(known, ", ");
     reject_at(entry.line, "unknown key '{}' in {}{}", excerpt(entry.key), what, advice);

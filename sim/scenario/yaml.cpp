@@ -44,6 +44,35 @@ Node with_merges_resolved(const Node& map) {
   return resolved;
 }
 
+/// Inside `{ }` and `[ ]`, YAML ends a value at any comma, also in `(4, 2)` or `add(a, b)`. Gives the value
+/// that starts `text` with its parentheses closed, or nothing if they do not close on the line.
+std::string_view through_parentheses(std::string_view text) {
+  constexpr size_t kLongest = 1000;
+  int depth = 0;
+  for (size_t at = 0; at < std::min(text.size(), kLongest); ++at) {
+    depth += text[at] == '(' ? 1 : text[at] == ')' ? -1 : 0;
+    if (text[at] == ',' && depth > 0) continue;
+    if (std::string_view(",[]{}:#\n").find(text[at]) != std::string_view::npos) {
+      return depth == 0 ? trimmed(text.substr(0, at)) : std::string_view();
+    }
+  }
+  return {};
+}
+
+/// `{shape: torch.Size([4, 2])}` is not YAML, but it is with `torch.Size(` and `)` blanked.
+std::string with_printed_shapes_unwrapped(std::string text) {
+  constexpr std::string_view kKey = "shape: ";
+  constexpr std::string_view kWrapper = "torch.Size(";
+  const std::string start = fmt::format("{}{}[", kKey, kWrapper);
+  for (size_t at = text.find(start); at != std::string::npos; at = text.find(start, at + 1)) {
+    const size_t end = text.find_first_not_of("0123456789, ", at + start.size());
+    if (end == std::string::npos || text.compare(end, 2, "])") != 0) continue;
+    text.replace(at + kKey.size(), kWrapper.size(), kWrapper.size(), ' ');
+    text[end + 1] = ' ';
+  }
+  return text;
+}
+
 class YamlReader final : public YAML::EventHandler {
  public:
   YamlReader(std::string_view text, int first_line) : text_(text), first_line_(first_line) {}
@@ -77,15 +106,29 @@ class YamlReader final : public YAML::EventHandler {
   }
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (std::exchange(skips_null_, false)) return;
     add(Node().on_line(line(mark)), begin(anchor));
   }
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
+    const auto position = std::min(static_cast<size_t>(mark.pos), text_.size());
+    if (position < rejoined_end_) {
+      // In a map, each further part comes as a key with no value.
+      skips_null_ = tree_.wants_key();
+      return;
+    }
     const Start start = begin(anchor);
     weight_ += static_cast<int64_t>(text.size());
     Node node = tag == "?" ? plain_scalar(text) : Node(text);
-    if (static_cast<size_t>(mark.pos) < text_.size() && text_[mark.pos] == '|') node.as_block();
+    const std::string_view source = text_.substr(position);
+    if (source.starts_with('|')) node.as_block();
+    if (tag == "?" && !tree_.wants_key() && text.find('(') != std::string::npos && source.starts_with(text)) {
+      if (const std::string_view whole = through_parentheses(source); whole.size() > text.size()) {
+        node = whole;
+        rejoined_end_ = position + whole.size();
+      }
+    }
     add(std::move(node.on_line(line(mark))), start);
   }
 
@@ -126,6 +169,7 @@ class YamlReader final : public YAML::EventHandler {
 
   void add(Node node, Start start) {
     if (start.anchor != YAML::NullAnchor) anchors_[start.anchor] = {node, weight_ - start.weight};
+    skips_null_ = false;
     if (tree_.wants_key()) return tree_.key(node.text("a key"), node.line());
     tree_.add(std::move(node));
   }
@@ -146,6 +190,9 @@ class YamlReader final : public YAML::EventHandler {
   std::string_view text_;
   int first_line_;
   bool started_ = false;
+  /// Where the last value that `through_parentheses` rejoined ends.
+  size_t rejoined_end_ = 0;
+  bool skips_null_ = false;
   TreeBuilder tree_;
   std::vector<Start> starts_;
   std::unordered_map<YAML::anchor_t, Anchored> anchors_;
@@ -172,7 +219,7 @@ Node parse_yaml(std::string_view text, int first_line) {
               kMaxYamlDocumentBytes >> 20, kMaxFileBytes >> 20);
   }
   check_no_control_characters(text, first_line);
-  return YamlReader(text, first_line).read();
+  return YamlReader(with_printed_shapes_unwrapped(std::string(text)), first_line).read();
 }
 
 }  // namespace shardsim
