@@ -82,8 +82,8 @@ void overwrite_rules(RuleSet& rules) {
 OpBuilder define_constant_fill(Registry& registry, const char* schema) {
   const auto value = [](const Call& call) { return call.has("value") ? call.scalar("value") : Scalar(0); };
   return registry.define(schema)
-      .shapes([=](const Call& call) {
-        check_fits(value(call), call.tensor("self"));
+      .shapes([](const Call& call) {
+        check_fill_value(call, "value", call.tensor("self"));
         return Tensors{call.tensor("self").as_meta()};
       })
       .fill([=](const Call& call, const Tensors& out) { out[0].fill(value(call)); })

@@ -39,7 +39,7 @@ OpBuilder define_uniform(Registry& registry, const std::string& schema, const Un
   return registry.define(schema)
       .shapes([=](const Call& call) {
         const Tensor meta = result(call);
-        check_fits(uniform.value(call), meta);
+        if (uniform.value_argument) check_fill_value(call, uniform.value_argument, meta);
         return Tensors{meta};
       })
       .fill([=](const Call& call, const Tensors& out) { out[0].fill(uniform.value(call)); })

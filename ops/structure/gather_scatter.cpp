@@ -99,7 +99,7 @@ Tensors scatter_shapes(const Call& call) {
   if (call.has("src")) {
     check_same_dtype("src", call.tensor("src"), self);
   } else if (call.tensor("index").numel() > 0) {
-    check_fits(call.scalar("value"), self);
+    check_fill_value(call, "value", self);
   }
   if (scatter_reduction(call) == Reduction::avg && self.dtype() == DType::boolean) refuse("bool values have no mean");
   return {Tensor::meta(self.shape(), self.dtype())};

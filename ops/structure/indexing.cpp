@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/math/elementwise.hpp"
 #include "ops/structure/addressing.hpp"
 #include "ops/structure/memory_format.hpp"
 #include "ops/structure/structure.hpp"
@@ -35,6 +36,21 @@ struct Selection {
       shape.push_back(self[dim]);
     }
     shape.insert(shape.begin() + block_start, block.begin(), block.end());
+  }
+
+  /// `tensor` as seen from the selected elements: it stands still along the block.
+  Tensor beside_block(const Tensor& tensor) const {
+    Shape strides(shape.size(), 0);
+    for (int dim = 0; dim < tensor.ndim(); ++dim) {
+      if (result_dims[dim] >= 0) strides[result_dims[dim]] = tensor.strides()[dim];
+    }
+    return tensor.as_strided(shape, std::move(strides));
+  }
+
+  /// A tensor that broadcasts to the block, made to broadcast to the selected elements.
+  Tensor along_block(Tensor tensor) const {
+    for (size_t dim = block_start + block.size(); dim < shape.size(); ++dim) tensor = tensor.unsqueeze(-1);
+    return tensor;
   }
 
   /// For each dim of `self`, its dim among the selected elements, or -1 if it is indexed.
@@ -89,22 +105,14 @@ Tensors coordinates_by_dim(const Call& call) {
 Addresses selected_elements(const Tensor& tensor, const Share& share) {
   const Tensors indices = coordinates_by_dim(share.call);
   const Selection selection(tensor.shape(), indices);
-  Addresses addresses{selection.shape, Shape(selection.shape.size(), 0), Tensor::of_integers({}, {0})};
+  Tensor offsets = Tensor::of_integers({}, {0});
   // ATen checks no index unless something is selected.
-  if (element_count(selection.shape) == 0) return addresses;
-  for (int dim = 0; dim < tensor.ndim(); ++dim) {
+  for (int dim = 0; dim < tensor.ndim() && element_count(selection.shape) > 0; ++dim) {
+    if (selection.result_dims[dim] >= 0) continue;
     const int64_t stride = tensor.strides()[dim];
-    if (selection.result_dims[dim] >= 0) {
-      addresses.strides[selection.result_dims[dim]] = stride;
-    } else {
-      const Tensor offsets = offsets_of(indices[dim], {share, "self", dim}, stride, NegativeIndices::from_end);
-      addresses.offsets = add_offsets(addresses.offsets, offsets);
-    }
+    offsets = add_offsets(offsets, offsets_of(indices[dim], {share, "self", dim}, stride, NegativeIndices::from_end));
   }
-  Shape aligned = selection.block;
-  aligned.resize(selection.shape.size() - selection.block_start, 1);
-  addresses.offsets = addresses.offsets.reshape(aligned);
-  return addresses;
+  return {selection.shape, selection.beside_block(tensor).strides(), selection.along_block(offsets)};
 }
 
 /// A rule with `self` and the result as given, and the indices sharded along one dim of their block.
@@ -121,7 +129,9 @@ Tensors index(const Call& call) {
   const Selection selection = selection_of(call);
   if (!self.is_meta()) return {read_at(self, selected_elements(self, Share(call)))};
   if (has_mask(call)) throw DataDependent("the result's shape depends on the values of a mask");
-  return {Tensor::meta(selection.shape, self.dtype())};
+  Tensors operands = {selection.beside_block(self)};
+  for (const int slot : call.slots("indices")) operands.push_back(selection.along_block(call.tensors()[slot]));
+  return {Tensor::meta(selection.shape, math::strides_following(selection.shape, operands), self.dtype())};
 }
 
 /// Runs in the op's place where there are masks: their coordinates, once known, are plain indices.
@@ -289,7 +299,7 @@ Tensors index_fill_shapes(const Call& call) {
   const Tensor value = call.tensor("value");
   checked_dim(call);
   if (value.ndim() != 0) refuse("value has shape {}, but must be 0-d", to_string(value.shape()));
-  if (!call.is_tensor("value")) check_fits(call.scalar("value"), self);
+  check_fill_value(call, "value", self);
   return {meta_like(self, self.dtype())};
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/math/elementwise.hpp"
+
 namespace shardsim::ops::structure {
 namespace {
 
@@ -18,33 +20,6 @@ Shape dim_order(size_t ndim, Constant format) {
   std::iota(order.rbegin(), order.rend(), 0);
   if (has_channels_last(format)) std::rotate(order.begin(), order.end() - 2, order.end() - 1);
   return order;
-}
-
-/// The same for a tensor. A broadcast dim has no place of its own, so it keeps its row-major one.
-Shape dim_order(const Tensor& tensor) {
-  const Shape& strides = tensor.strides();
-  Shape order = dim_order(strides.size(), Constant::contiguous_format);
-  Shape placed;
-  std::copy_if(order.begin(), order.end(), std::back_inserter(placed), [&](int64_t dim) { return strides[dim] != 0; });
-  std::stable_sort(placed.begin(), placed.end(), [&](int64_t a, int64_t b) {
-    return std::pair(strides[a], tensor.shape()[a]) < std::pair(strides[b], tensor.shape()[b]);
-  });
-  auto next = placed.begin();
-  for (int64_t& dim : order) {
-    if (strides[dim] != 0) dim = *next++;
-  }
-  return order;
-}
-
-Tensor dense_meta(const Shape& shape, DType dtype, const Shape& order) {
-  element_count(shape);  // Refuses sizes whose strides would overflow.
-  Shape strides(shape.size());
-  int64_t stride = 1;
-  for (const int64_t dim : order) {
-    strides[dim] = stride;
-    stride *= std::max<int64_t>(shape[dim], 1);
-  }
-  return Tensor::meta(shape, std::move(strides), dtype);
 }
 
 bool is_dense(const Tensor& tensor, const Shape& order) {
@@ -66,16 +41,20 @@ Tensor meta_in_format(const Shape& shape, DType dtype, Constant format) {
   if (has_channels_last(format) && shape.size() != dims_needed(format)) {
     refuse("{} needs {} dims, but the shape is {}", to_string(Value(format)), dims_needed(format), to_string(shape));
   }
-  return dense_meta(shape, dtype, dim_order(shape.size(), format));
+  element_count(shape);  // Refuses sizes whose strides would overflow.
+  Shape strides(shape.size());
+  int64_t stride = 1;
+  for (const int64_t dim : dim_order(shape.size(), format)) {
+    strides[dim] = stride;
+    stride *= std::max<int64_t>(shape[dim], 1);
+  }
+  return Tensor::meta(shape, std::move(strides), dtype);
 }
 
 Tensor meta_like(const Tensor& model, DType dtype, Constant format) {
   if (format != Constant::preserve_format) return meta_in_format(model.shape(), dtype, format);
-  if (!model.is_contiguous()) {
-    const Shape order = dim_order(model);
-    if (!is_dense(model, order)) return dense_meta(model.shape(), dtype, order);
-  }
-  return Tensor::meta(model.shape(), model.strides(), dtype);
+  const Shape& shape = model.shape();
+  return Tensor::meta(shape, model.is_contiguous() ? model.strides() : math::strides_following(shape, {model}), dtype);
 }
 
 bool lies_in_format(const Tensor& tensor, Constant format) {

@@ -271,7 +271,7 @@ Tensors pad_shapes(const Call& call) {
   Shape shape = self.shape();
   for (const auto& [dim, before, after] : paddings(call)) shape[dim] = add_sizes(add_sizes(shape[dim], before), after);
   const Tensor padded = meta_in_format(shape, self.dtype(), nearest_format(self));
-  check_fits(call.scalar("value"), padded);
+  check_fill_value(call, "value", padded);
   return {padded};
 }
 

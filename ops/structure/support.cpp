@@ -1,22 +1,10 @@
 #include "ops/structure/support.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "ops/math/elementwise.hpp"
 
 namespace shardsim::ops::structure {
-namespace {
-
-bool overflows(const Scalar& value, DType dtype) {
-  if (dtype == DType::boolean) return false;
-  const double number = value.to_double();
-  if (is_floating(dtype)) return std::isfinite(number) && std::abs(number) > highest_value(dtype);
-  if (value.is_floating()) return !(number >= lowest_value(dtype) && number < highest_value(dtype) + 1);
-  // A negative integer may wrap once around an unsigned type.
-  const double lowest = dtype == DType::uint8 ? -highest_value(dtype) : lowest_value(dtype);
-  return number < lowest || number > highest_value(dtype);
-}
-
-}  // namespace
 
 void shards_follow(RuleSet& rules, Arg arg, const Shape& result_dims) {
   for (size_t dim = 0; dim < result_dims.size(); ++dim) {
@@ -90,10 +78,10 @@ void check_same_dtype(const char* name, const Tensor& operand, const Tensor& sel
   }
 }
 
-void check_fits(const Scalar& value, const Tensor& filled) {
+void check_fill_value(const Call& call, Arg arg, const Tensor& filled) {
   // ATen lets a lone half-precision element round to infinity.
   if (is_half(filled.dtype()) && filled.numel() <= 1) return;
-  if (overflows(value, filled.dtype())) refuse("{} does not fit in {}", to_string(value), to_string(filled.dtype()));
+  if (call.has(arg)) math::check_fits(call, arg, filled.dtype());
 }
 
 int64_t add_sizes(int64_t a, int64_t b) {

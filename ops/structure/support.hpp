@@ -29,8 +29,8 @@ Shape distinct_dims(const Shape& dims, int ndim);
 /// Refuses an `operand` that does not broadcast to `target`. `name` is for the message.
 void check_broadcasts_to(const char* name, const Shape& operand, const Shape& target);
 void check_same_dtype(const char* name, const Tensor& operand, const Tensor& self);
-/// Refuses a number that overflows the elements that it is to fill, as ATen does.
-void check_fits(const Scalar& value, const Tensor& filled);
+/// Refuses an argument that is a number, and overflows the elements that it is to fill.
+void check_fill_value(const Call& call, Arg arg, const Tensor& filled);
 /// Refuses a sum or a product of sizes that overflows.
 int64_t add_sizes(int64_t a, int64_t b);
 int64_t multiply_sizes(int64_t a, int64_t b);
