@@ -7,11 +7,6 @@
 namespace shardsim {
 namespace {
 
-/// A view op that is told a memory format copies unless its input has that format already.
-bool aliases_input(const Call& call, const Tensor& output) {
-  return call.op().is_view && (!call.has("memory_format") || output.strides() == call.tensors()[0].strides());
-}
-
 /// Counts the calls that are open on this thread, and so ends a decomposition that leads back to itself.
 class NestingGuard {
  public:
@@ -30,21 +25,62 @@ class NestingGuard {
 
 }  // namespace
 
+bool aliases_input(const Call& call, const Tensor& output) {
+  // A view op that is told a memory format copies unless its input has that format already.
+  return call.op().is_view && (!call.has("memory_format") || output.strides() == call.tensors()[0].strides());
+}
+
+PlainTracer::ViewStep::~ViewStep() {
+  // A loop, since recursion would overflow the stack on a long chain.
+  while (previous.use_count() == 1) previous = std::move(previous->previous);
+}
+
 PlainTracer::Entry PlainTracer::fresh_entry(Tensor tensor) {
   auto memory = std::make_shared<Memory>(Memory{tensor});
   return {std::move(tensor), std::move(memory)};
 }
 
-TensorRef PlainTracer::add(Tensor tensor) {
-  entries_.push_back(fresh_entry(mode_ == Mode::metadata ? tensor.as_meta() : std::move(tensor)));
+PlainTracer::Entry PlainTracer::view_entry(TensorRef base, const Call& call, size_t output, Tensor value) {
+  const Entry& viewed = entry(base);
+  auto step = std::make_shared<ViewStep>();
+  step->call = call.as_meta();
+  step->output = output;
+  step->previous = viewed.chain;
+  return {std::move(value), viewed.memory, std::move(step), viewed.memory->version};
+}
+
+TensorRef PlainTracer::keep(Entry made) {
+  entries_.push_back(std::move(made));
   return {static_cast<int>(entries_.size()) - 1};
 }
 
-Tensor PlainTracer::follow(const std::vector<ViewStep>& chain, Tensor tensor) const {
-  for (const ViewStep& step : chain) {
-    Tensors inputs = step.call.tensors();
+TensorRef PlainTracer::add(Tensor tensor) {
+  return keep(fresh_entry(mode_ == Mode::metadata ? tensor.as_meta() : std::move(tensor)));
+}
+
+TensorRef PlainTracer::add_view(TensorRef base, const Call& call, size_t output, Tensor value) {
+  return keep(view_entry(base, call, output, std::move(value)));
+}
+
+TensorRef PlainTracer::duplicate(TensorRef tensor) { return keep(entry(tensor)); }
+
+void PlainTracer::replace_base_value(TensorRef tensor, Tensor value) {
+  Memory& memory = *entry(tensor).memory;
+  memory = {std::move(value), memory.version + 1};
+}
+
+void PlainTracer::set_random_key(uint64_t key) {
+  random_key_ = key;
+  random_calls_ = 0;
+}
+
+Tensor PlainTracer::follow(const ViewStep* last, Tensor tensor) const {
+  std::vector<const ViewStep*> steps;
+  for (; last != nullptr; last = last->previous.get()) steps.push_back(last);
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    Tensors inputs = (*step)->call.tensors();
     inputs[0] = std::move(tensor);
-    tensor = evaluate(registry_, step.call.with_tensors(std::move(inputs)))[step.output];
+    tensor = evaluate(registry_, (*step)->call.with_tensors(std::move(inputs)))[(*step)->output];
   }
   return tensor;
 }
@@ -52,7 +88,7 @@ Tensor PlainTracer::follow(const std::vector<ViewStep>& chain, Tensor tensor) co
 Tensor PlainTracer::value(TensorRef tensor) {
   Entry& held = entry(tensor);
   if (held.version != held.memory->version) {
-    held.value = follow(held.chain, held.memory->whole);
+    held.value = follow(held.chain.get(), held.memory->whole);
     held.version = held.memory->version;
   }
   return held.value;
@@ -74,12 +110,12 @@ void PlainTracer::write(TensorRef target, const Tensor& output) {
   if (mode_ == Mode::metadata) return;
   Memory& memory = *held.memory;
   ++memory.version;
-  if (held.chain.empty()) {
+  if (!held.chain) {
     memory.whole = cast;
     return;
   }
   // The same views of a tensor of positions tell where each element lives.
-  const std::vector<int64_t> positions = follow(held.chain, Tensor::iota(memory.whole.shape())).to_integers();
+  const std::vector<int64_t> positions = follow(held.chain.get(), Tensor::iota(memory.whole.shape())).to_integers();
   const Tensor source = cast.contiguous();
   const int64_t width = item_size(source.dtype());
   memory.whole = memory.whole.clone();
@@ -127,9 +163,7 @@ std::vector<PlainTracer::Entry> PlainTracer::run(const Call& call, const std::ve
       made[output] = fresh_entry(outputs[output]);
       continue;
     }
-    made[output] = entry(inputs[0]);
-    made[output].value = outputs[output];
-    made[output].chain.push_back({call.as_meta(), output});
+    made[output] = view_entry(inputs[0], call, output, outputs[output]);
   }
   return made;
 }
@@ -164,8 +198,7 @@ void PlainTracer::run_base(const BaseCall& base, const std::vector<TensorRef>& r
     } else if (returns_number(base.call.op())) {
       returned.emplace_back(outputs[output].value.at(0));
     } else {
-      entries_.push_back(std::move(outputs[output]));
-      returned.emplace_back(TensorRef{static_cast<int>(entries_.size()) - 1});
+      returned.emplace_back(keep(std::move(outputs[output])));
     }
   }
 }

@@ -9,6 +9,9 @@
 
 namespace shardsim {
 
+/// Whether `output`, a meta result of `call`, aliases the call's first argument.
+bool aliases_input(const Call& call, const Tensor& output);
+
 /// Runs programs unsharded, on plain tensors or on their metadata. As in PyTorch, a write to a view
 /// or to its base shows in the other.
 class PlainTracer : public Tracer {
@@ -22,6 +25,18 @@ class PlainTracer : public Tracer {
   TensorRef add(Tensor tensor);
   /// The tensor as it stands after all writes so far.
   Tensor value(TensorRef tensor);
+
+  // For a caller that computes values itself, and keeps only their aliasing here.
+  /// `value` is output `output` of the view op `call` on `base`.
+  TensorRef add_view(TensorRef base, const Call& call, size_t output, Tensor value);
+  /// A second ref to the same tensor.
+  TensorRef duplicate(TensorRef tensor);
+  void write(TensorRef target, const Tensor& output);
+  /// The tensor of which this one is a view, or this one itself.
+  Tensor base_value(TensorRef tensor) { return entry(tensor).memory->whole; }
+  void replace_base_value(TensorRef tensor, Tensor value);
+  /// Starts the count of random calls anew.
+  void set_random_key(uint64_t key);
 
   /// Runs the call's decomposition, and gives its outputs as `Kernel` describes them.
   Tensors decompose(const Call& call);
@@ -41,21 +56,25 @@ class PlainTracer : public Tracer {
   struct ViewStep {
     Call call;
     size_t output = 0;
+    std::shared_ptr<ViewStep> previous;
+
+    ~ViewStep();
   };
   struct Entry {
     Tensor value;
     std::shared_ptr<Memory> memory;
-    /// The views that lead from the memory to this tensor.
-    std::vector<ViewStep> chain;
+    /// The last of the views that lead from the memory to this tensor.
+    std::shared_ptr<ViewStep> chain;
     int64_t version = 0;
   };
 
   static Entry fresh_entry(Tensor tensor);
   Entry& entry(TensorRef tensor) { return entries_[static_cast<size_t>(tensor.id)]; }
-  Tensor follow(const std::vector<ViewStep>& chain, Tensor tensor) const;
+  Entry view_entry(TensorRef base, const Call& call, size_t output, Tensor value);
+  TensorRef keep(Entry made);
+  Tensor follow(const ViewStep* last, Tensor tensor) const;
   std::vector<Entry> run(const Call& call, const std::vector<TensorRef>& inputs);
   std::vector<Entry> run_decomposition(const Call& call, const std::vector<TensorRef>& inputs);
-  void write(TensorRef target, const Tensor& output);
   void run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned);
 
   const Registry& registry_;
