@@ -65,24 +65,13 @@ Failure replica_mismatch(const TensorSpec& spec, const Tensors& pieces) {
 }
 
 std::optional<Failure> check_local_shapes(const TensorSpec& spec, const Tensors& pieces) {
-  for (const Placement& placement : spec.placements) {
-    if (placement.is_shard() && (placement.dim < 0 || placement.dim >= spec.meta.ndim())) {
-      return Failure{.message = fmt::format("{} has no dim for {}", describe(spec.meta), to_string(placement))};
-    }
-  }
   if (!reductions_commute(spec.placements)) {
     return Failure{.message = fmt::format("the reductions in {} do not commute", to_string(spec.placements))};
   }
   Failure failure;
   for (int rank = 0; rank < spec.mesh.world_size(); ++rank) {
-    const Tensor& piece = pieces[rank];
-    if (piece.defined() && piece.dtype() == spec.meta.dtype() && has_local_shape(piece.shape(), spec, rank)) continue;
-    if (failure.ranks.empty()) {
-      const Tensor due =
-          Tensor::meta(local_shape(spec.meta.shape(), spec.mesh, spec.placements, rank), spec.meta.dtype());
-      failure.message = fmt::format("rank {} holds {}, but its piece of {} is {}", rank, describe(piece),
-                                    to_string(spec), describe(due));
-    }
+    if (is_piece_of(pieces[rank], spec, rank)) continue;
+    if (failure.ranks.empty()) failure.message = describe_misfit(pieces[rank], spec, rank);
     failure.ranks.push_back(rank);
   }
   return failure.ranks.empty() ? std::nullopt : std::optional(std::move(failure));

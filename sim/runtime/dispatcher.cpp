@@ -1,0 +1,375 @@
+#include "sim/runtime/dispatcher.hpp"
+
+#include <algorithm>
+
+#include "propagator/evaluate.hpp"
+#include "propagator/plain_tracer.hpp"
+#include "sim/runtime/aliasing.hpp"
+
+namespace shardsim {
+namespace {
+
+using Request = Executor::Request;
+
+constexpr int kMaxDepth = 64;
+
+bool is_replicated(const TensorSpec& spec) {
+  return std::all_of(spec.placements.begin(), spec.placements.end(),
+                     [](const Placement& p) { return p.is_replicate(); });
+}
+
+/// Whether the two differ only on axes of one rank, where nothing is to be done.
+bool same_in_effect(const Placements& a, const Placements& b, const Mesh& mesh) {
+  for (int axis = 0; axis < mesh.ndim(); ++axis) {
+    if (mesh.size(axis) > 1 && a[axis] != b[axis]) return false;
+  }
+  return true;
+}
+
+std::string axis_names(const Mesh& mesh) {
+  std::string names;
+  for (const MeshAxis& axis : mesh.axes()) names += (names.empty() ? "" : ", ") + axis.name;
+  return "[" + names + "]";
+}
+
+/// The placements of a tensor, seen from the mesh of a call. One from another mesh is replicated.
+Placements placements_on(const Mesh& mesh, const DistributedTensor& tensor) {
+  return tensor.spec.mesh == mesh ? tensor.spec.placements : replicated(mesh);
+}
+
+uint64_t hash_decision(const Decision& decision) {
+  auto hash = static_cast<uint64_t>(decision.route);
+  for (const Placements& input : decision.inputs) hash = mix(hash, hash_placements(input));
+  for (const TensorSpec& output : decision.outputs) hash = mix(hash, hash_spec(output));
+  return hash;
+}
+
+std::vector<int> ids_of(const std::vector<DistributedTensor::Ptr>& tensors) {
+  std::vector<int> ids;
+  ids.reserve(tensors.size());
+  for (const auto& tensor : tensors) ids.push_back(tensor ? tensor->id : -1);
+  return ids;
+}
+
+}  // namespace
+
+bool has_user_strategy(const Op& op) {
+  return !op.built_in && !op.given_rules && (op.rules || op.strategies || op.propagation);
+}
+
+std::string describe(const Decision& decision, const Mesh& mesh) {
+  std::string text;
+  if (std::ssize(decision.rules) == mesh.ndim()) {
+    for (int axis = 0; axis < mesh.ndim(); ++axis) {
+      text += (axis > 0 ? "; " : "") + (mesh.ndim() > 1 ? fmt::format("on axis {}: ", mesh.axes()[axis].name) : "") +
+              to_string(decision.rules[axis]);
+    }
+    return text;
+  }
+  for (const Placements& input : decision.inputs) text += to_string(input) + " ";
+  text += "->";
+  for (const TensorSpec& output : decision.outputs)
+    text += " " + (output.meta.defined() ? to_string(output.placements) : "None");
+  return text;
+}
+
+void Dispatcher::begin(Site site, uint64_t random_key, bool branches) {
+  executor_.set_site(site);
+  branches_ = branches;
+  random_key_ = random_key;
+  random_calls_ = 0;
+  depth_ = 0;
+}
+
+TensorRef Dispatcher::keep(Ptr tensor) {
+  tensors_.push_back(std::move(tensor));
+  return {static_cast<int>(tensors_.size()) - 1};
+}
+
+TensorRef Dispatcher::add_input(TensorSpec spec, const std::string& name, FunctionRef<Tensors()> make_pieces) {
+  Ptr tensor = executor_.make_tensor(std::move(spec));
+  tensor->label = name;
+  if (executor_.cohort() != nullptr) executor_.cohort()->off_fiber([&] { tensor->pieces = make_pieces(); });
+  executor_.record({.kind = Step::Kind::input, .outputs = {snapshot_of(*tensor)}, .name = name});
+  return keep(std::move(tensor));
+}
+
+DistributedTensor& Dispatcher::read(TensorRef tensor) {
+  refresh(executor_, held(tensor));
+  return held(tensor);
+}
+
+TensorRef Dispatcher::redistribute(TensorRef tensor, const Placements& placements) {
+  const DistributedTensor& source = read(tensor);
+  Placements target;
+  try {
+    target = checked_placements(placements, source.spec.meta, source.spec.mesh);
+  } catch (const Refusal& refusal) {
+    refuse("redistribute: {}", refusal.what());
+  }
+  Ptr moved = executor_.redistribute(source, target, Request::spelled_out);
+  moved->label.clear();
+  return keep(std::move(moved));
+}
+
+Value Dispatcher::invoke(Binding binding) {
+  const std::vector<TensorRef> refs = assign_slots(binding.arguments);
+  Tensors metas;
+  metas.reserve(refs.size());
+  for (const TensorRef ref : refs) metas.push_back(meta(ref));
+  Values returned;
+  for (const BaseCall& base : lower(Call(*binding.op, std::move(binding.arguments), std::move(metas))))
+    run_base(base, refs, returned);
+  return package_results(*binding.op, std::move(returned));
+}
+
+Query Dispatcher::make_query(const BaseCall& base, const std::vector<TensorRef>& refs, Ptrs& inputs) {
+  const Op& op = base.call.op();
+  Query query{op.random ? base.call.with_random_key(mix(random_key_, random_calls_++)) : base.call,
+              executor_.runtime().mesh,
+              {}};
+  std::vector<bool> is_guest(inputs.size());
+  for (const std::string& argument : op.other_mesh_arguments) {
+    for (const int slot : base.call.slots(argument.c_str())) is_guest[slot] = true;
+  }
+  bool mesh_known = false;
+  const auto meet = [&](const DistributedTensor& tensor) {
+    if (tensor.on_any_mesh) return;
+    if (mesh_known && tensor.spec.mesh != query.mesh) {
+      refuse("{}: its tensors live on different meshes, {} and {}", op.name, axis_names(query.mesh),
+             axis_names(tensor.spec.mesh));
+    }
+    query.mesh = tensor.spec.mesh;
+    mesh_known = true;
+  };
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    if (!is_guest[slot]) meet(*inputs[slot]);
+  }
+  for (const BaseCall::Write& write : base.writes) {
+    if (write.is_out) meet(held(refs[write.slot]));
+  }
+
+  query.placements.reserve(inputs.size());
+  for (Ptr& input : inputs) {
+    if (input->spec.mesh != query.mesh && !is_replicated(input->spec))
+      input = executor_.redistribute(*input, replicated(input->spec.mesh), Request::implicit);
+    query.placements.push_back(placements_on(query.mesh, *input));
+  }
+  if (base.rebinds) return query;
+  for (const BaseCall::Write& write : base.writes) {
+    const auto read_as = std::find(base.slots.begin(), base.slots.end(), write.slot);
+    // An empty `out=` tensor is there to be resized, and lies as the result does.
+    const DistributedTensor& target = held(refs[write.slot]);
+    if (write.is_out && target.spec.meta.numel() == 0) continue;
+    query.writes.push_back({write.output, placements_on(query.mesh, target),
+                            read_as == base.slots.end() ? -1 : static_cast<int>(read_as - base.slots.begin())});
+  }
+  return query;
+}
+
+std::shared_ptr<const Decision> Dispatcher::decide(const Query& query) {
+  Runtime& runtime = executor_.runtime();
+  Cohort* cohort = executor_.cohort();
+  std::shared_ptr<const Decision> decision;
+  const bool ask_each_rank = cohort != nullptr && has_user_strategy(query.call.op());
+  const auto propagate = [&] {
+    set_asking_rank(ask_each_rank ? cohort->ranks().front() : 0);
+    decision = ask_each_rank ? std::make_shared<const Decision>(runtime.propagator.propagate_uncached(query))
+                             : runtime.propagator.propagate(query);
+  };
+  if (cohort != nullptr) {
+    cohort->off_fiber(propagate);
+  } else {
+    propagate();
+  }
+  if (ask_each_rank && !branches_) {
+    executor_.agree(query.mesh, hash_decision(*decision), [&] {
+      return fmt::format("chooses {} for {}", describe(*decision, query.mesh), query.call.op().name);
+    });
+  }
+  if (runtime.on_decision) runtime.on_decision(query, *decision, depth_);
+  return decision;
+}
+
+Dispatcher::Ptrs Dispatcher::bring_inputs(const Query& query, const Decision& decision, const Ptrs& inputs) {
+  Ptrs brought = inputs;
+  std::unordered_multimap<int, Ptr> moved;
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    const Placements& target = decision.inputs[slot];
+    if (target == query.placements[slot]) continue;
+    const DistributedTensor& input = *inputs[slot];
+    // A tensor that is passed twice moves once.
+    const auto [first, end] = moved.equal_range(input.id);
+    const auto known =
+        std::find_if(first, end, [&](const auto& entry) { return entry.second->spec.placements == target; });
+    if (known != end) {
+      brought[slot] = known->second;
+      continue;
+    }
+    // No program can spell out a step inside a decomposition.
+    const bool unspeakable = depth_ > 0 || same_in_effect(target, query.placements[slot], query.mesh);
+    const Request request = unspeakable ? Request::bookkeeping : Request::implicit;
+    if (input.spec.mesh == query.mesh) {
+      brought[slot] = executor_.redistribute(input, target, request);
+    } else {
+      DistributedTensor guest;
+      guest.id = input.id;
+      guest.spec = {input.spec.meta, query.mesh, query.placements[slot]};
+      guest.pieces = input.pieces;
+      guest.label = input.label;
+      brought[slot] = executor_.redistribute(guest, target, request);
+    }
+    moved.emplace(input.id, brought[slot]);
+  }
+  return brought;
+}
+
+Dispatcher::Ptrs Dispatcher::run_kernel(const Query& query, const std::shared_ptr<const Decision>& decision,
+                                        const Ptrs& inputs, const Ptrs& brought) {
+  const Call& call = query.call;
+  const bool data_dependent = call.op().data_dependent_shape;
+  if (data_dependent && executor_.cohort() == nullptr)
+    throw DataDependent(call.op().name + ": the shape of its result depends on values");
+  const bool on_any_mesh =
+      std::all_of(inputs.begin(), inputs.end(), [](const Ptr& input) { return input->on_any_mesh; });
+  Ptrs outputs(decision->outputs.size());
+  bool is_view = false;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorSpec& spec = decision->outputs[i];
+    if (!spec.meta.defined()) continue;
+    is_view = aliases_input(call, spec.meta);
+    outputs[i] = executor_.make_tensor(spec, is_view);
+    outputs[i]->on_any_mesh = on_any_mesh && is_replicated(spec);
+    if (is_view) attach_view(*outputs[i], {inputs[0], brought[0], call, decision, static_cast<int>(i)});
+  }
+
+  // Recorded before it runs, so that the judge learns of a call that fails.
+  executor_.record({.kind = Step::Kind::op,
+                    .inputs = ids_of(brought),
+                    .call = call,
+                    .decision = decision,
+                    .viewed = is_view ? inputs[0]->id : -1});
+  std::vector<const Tensors*> pieces;
+  pieces.reserve(brought.size());
+  for (const Ptr& input : brought) pieces.push_back(&input->pieces);
+  std::vector<Tensors> results = executor_.run_local(call, query.mesh, *decision, pieces);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i]) outputs[i]->pieces = std::move(results[i]);
+    if (outputs[i] && data_dependent) outputs[i]->spec.meta = outputs[i]->pieces[0].as_meta();
+    executor_.record_output(outputs[i].get());
+  }
+  for (const Ptr& output : outputs) {
+    if (output) executor_.check_local_shapes(*output);
+  }
+  return outputs;
+}
+
+Dispatcher::Ptrs Dispatcher::run_composite(const Query& query, const std::shared_ptr<const Decision>& decision,
+                                           const Ptrs& brought) {
+  const Op& op = query.call.op();
+  if (depth_ == kMaxDepth) refuse("{}: decompositions nest more than {} deep; is there a cycle?", op.name, kMaxDepth);
+  const size_t first_temporary = tensors_.size();
+  std::vector<TensorRef> refs;
+  for (const Ptr& input : brought) refs.push_back(keep(input));
+  const int64_t writes_before = writes_;
+  const Decomposition& body = decision->route == Decision::Route::expansion ? op.expansion : op.decomposition;
+
+  ++depth_;
+  const std::vector<Traced> results = body(TracedCall(query.call, *this, refs));
+  --depth_;
+
+  Ptrs outputs;
+  for (const Traced& result : results) outputs.push_back(result.defined() ? tensors_[result.ref().id] : nullptr);
+  // A decomposition may write to its arguments instead of returning their new values.
+  const std::vector<BaseCall> own = lower(query.call);
+  for (const BaseCall::Write& write : own[0].writes) {
+    if (write.output == std::ssize(outputs)) outputs.push_back(brought[write.slot]);
+  }
+  tensors_.resize(first_temporary);
+  for (const Ptr& output : outputs) {
+    if (output) refresh(executor_, *output);
+  }
+  // The op's own kernel is the reference, while the judge still has the inputs as they were.
+  if (op.kernel && (own[0].writes.empty() || writes_ == writes_before)) {
+    executor_.record({.kind = Step::Kind::composite,
+                      .inputs = ids_of(brought),
+                      .call = query.call,
+                      .decision = decision,
+                      .parts = ids_of(outputs)});
+  }
+  return outputs;
+}
+
+void Dispatcher::write_output(const BaseCall& base, const BaseCall::Write& where, Ptr output, TensorRef target_ref) {
+  const Ptr target = tensors_[target_ref.id];
+  if (output == target) return;
+  check_write(base, where, output->spec.meta, target->spec.meta);
+  if (output->spec.meta.dtype() != target->spec.meta.dtype()) {
+    const TensorRef uncast = keep(output);
+    ++depth_;
+    const TensorRef cast = call("aten._to_copy.default", {uncast}, {{"dtype", target->spec.meta.dtype()}}).tensor();
+    --depth_;
+    output = tensors_[cast.id];
+    release(uncast);
+    release(cast);
+  }
+  const Mesh& mesh = output->spec.mesh;
+  Placements placements = placements_on(mesh, *target);
+  const bool resized = output->spec.meta.shape() != target->spec.meta.shape();
+  for (Placement& placement : placements) {
+    if (resized && placement.is_shard() && placement.dim >= output->spec.meta.ndim())
+      placement = Placement::replicate();
+  }
+  if (!base.rebinds && (placements != output->spec.placements || (resized && output->view))) {
+    output = executor_.redistribute(*output, placements, Request::bookkeeping);
+  }
+  if (base.rebinds || resized) {
+    output->label = target->label;
+    tensors_[target_ref.id] = std::move(output);
+    return;
+  }
+  ++writes_;
+  write(executor_, *target, *output);
+}
+
+Value Dispatcher::to_number(const Op& op, const DistributedTensor& output) {
+  const Ptr completed = is_replicated(output.spec)
+                            ? nullptr
+                            : executor_.redistribute(output, replicated(output.spec.mesh), Request::bookkeeping);
+  if (executor_.cohort() == nullptr) throw DataDependent(op.name + ": its result depends on values");
+  number_dtype_ = output.spec.meta.dtype();
+  return (completed ? *completed : output).pieces[0].at(0);
+}
+
+void Dispatcher::run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned) {
+  Ptrs inputs;
+  inputs.reserve(base.slots.size());
+  for (const int slot : base.slots) {
+    read(refs[slot]);
+    inputs.push_back(tensors_[refs[slot].id]);
+  }
+  const Query query = make_query(base, refs, inputs);
+  const std::shared_ptr<const Decision> decision = decide(query);
+  const Ptrs brought = bring_inputs(query, *decision, inputs);
+  const Ptrs outputs = decision->route == Decision::Route::local ? run_kernel(query, decision, inputs, brought)
+                                                                 : run_composite(query, decision, brought);
+
+  Values written(outputs.size());
+  for (const BaseCall::Write& where : base.writes) {
+    if (where.output >= std::ssize(outputs))
+      refuse("{}: there are more tensors to write than results", base.call.op().name);
+    if (!outputs[where.output]) continue;
+    write_output(base, where, outputs[where.output], refs[where.slot]);
+    if (written[where.output].is_none()) written[where.output] = refs[where.slot];
+  }
+  for (size_t i = 0; i < std::min(static_cast<size_t>(base.returned), outputs.size()); ++i) {
+    if (written[i].is_tensor() || !outputs[i]) {
+      returned.push_back(written[i]);
+    } else {
+      returned.push_back(returns_number(base.call.op()) ? to_number(base.call.op(), *outputs[i])
+                                                        : Value(keep(outputs[i])));
+    }
+  }
+}
+
+}  // namespace shardsim
