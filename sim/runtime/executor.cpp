@@ -147,7 +147,7 @@ Tensors Executor::run_plan(const std::shared_ptr<const Plan>& plan, Tensors piec
     };
     pieces = cohort_->redistribute({group, signature, site_.line, describe}, *plan, std::move(pieces));
   }
-  total_cost_ += plan->cost;
+  if (counting_) total_cost_ += plan->cost;
   site_plans_.push_back(plan);
   return pieces;
 }

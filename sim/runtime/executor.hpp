@@ -81,6 +81,8 @@ class Executor {
   /// The plans with traffic that ran since `set_site`.
   const std::vector<std::shared_ptr<const Plan>>& plans() const { return site_plans_; }
   const Cost& total_cost() const { return total_cost_; }
+  /// Later redistributions are the harness's own: no traffic, and no concern of strict mode.
+  void stop_counting() { counting_ = false; }
 
  private:
   std::shared_ptr<const Plan> plan(const TensorSpec& spec, const Placements& target);
@@ -99,6 +101,7 @@ class Executor {
   std::vector<Step> steps_;
   std::vector<std::shared_ptr<const Plan>> site_plans_;
   Cost total_cost_;
+  bool counting_ = true;
 };
 
 inline Snapshot snapshot_of(const DistributedTensor& tensor) { return {tensor.id, tensor.spec, tensor.pieces}; }

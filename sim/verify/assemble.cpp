@@ -139,17 +139,21 @@ bool pieces_are_parts_of(const TensorSpec& spec, const Tensors& pieces, const Te
   return same;
 }
 
-std::vector<int> holders_of(const TensorSpec& spec, int64_t position) {
-  const Shape element = unravel(position, spec.meta.shape());
+std::vector<int> holders_of(const TensorSpec& spec, const std::vector<int64_t>& positions) {
+  std::vector<Shape> elements;
+  for (const int64_t position : positions) elements.push_back(unravel(position, spec.meta.shape()));
+  const auto holds_index = [](const IndexSet& set, int64_t i) {
+    return std::any_of(set.begin(), set.end(),
+                       [i](const IndexRange& r) { return r.start <= i && i < r.start + r.length; });
+  };
   std::vector<int> holders;
   for (int index = 0; index < spec.mesh.size(); ++index) {
     const int rank = spec.mesh.member(0, index);
     const Layout layout = layout_of(spec.meta.shape(), spec.mesh, spec.placements, rank);
-    const auto holds = [](const IndexSet& set, int64_t i) {
-      return std::any_of(set.begin(), set.end(),
-                         [i](const IndexRange& r) { return r.start <= i && i < r.start + r.length; });
+    const auto holds = [&](const Shape& element) {
+      return std::equal(layout.begin(), layout.end(), element.begin(), holds_index);
     };
-    if (std::equal(layout.begin(), layout.end(), element.begin(), holds)) holders.push_back(rank);
+    if (std::any_of(elements.begin(), elements.end(), holds)) holders.push_back(rank);
   }
   return holders;
 }

@@ -32,7 +32,7 @@ Assembled assemble(const TensorSpec& spec, const Tensors& pieces);
 /// Whether nothing is pending and such pieces are, bit for bit, the parts of `whole`. Copies nothing.
 bool pieces_are_parts_of(const TensorSpec& spec, const Tensors& pieces, const Tensor& whole);
 
-/// The ranks, of the mesh's first copy, that hold the element at a row-major position or add to it.
-std::vector<int> holders_of(const TensorSpec& spec, int64_t position);
+/// The ranks, of the mesh's first copy, that hold or add to any of the elements at these row-major positions.
+std::vector<int> holders_of(const TensorSpec& spec, const std::vector<int64_t>& positions);
 
 }  // namespace shardsim

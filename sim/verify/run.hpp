@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "collectives/transport.hpp"
 #include "propagator/propagator.hpp"
+#include "sim/runtime/observer.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace shardsim {
@@ -18,12 +20,13 @@ struct RunOptions {
   bool strict = false;
   /// Also runs the program wholly unsharded, and measures how far the results drift from it.
   bool drift = false;
-  /// Runs each rank on its own, in an order and with message delays drawn from this seed.
+  /// Runs each rank on its own, in orders drawn from this seed.
   std::optional<uint64_t> schedule;
   /// Keeps `ScenarioResult::lines`.
   bool trace = false;
   /// A run whose live tensors would need more bytes is invalid.
   int64_t memory_limit = int64_t{16} << 30;
+  ProgressObserver* observer = nullptr;
 };
 
 /// What one line did, for reports.
@@ -50,6 +53,8 @@ struct ScenarioResult {
   int failing_file_line = 0;
   /// Why the scenario is invalid.
   std::string error;
+  /// Where the cause was an exception from a user's code, that exception.
+  std::exception_ptr exception;
   int64_t traffic = 0;
   int64_t collectives = 0;
   double seconds = 0;
@@ -72,6 +77,8 @@ class ScenarioRunner {
  private:
   RunOptions options_;
   Propagator propagator_;
+  /// If so each rank runs on its own, so that a rule which reads the rank is caught.
+  bool has_user_strategies_;
 };
 
 }  // namespace shardsim

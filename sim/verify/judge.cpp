@@ -1,0 +1,285 @@
+#include "sim/verify/judge.hpp"
+
+#include <algorithm>
+
+#include "propagator/evaluate.hpp"
+#include "sim/runtime/arbiter.hpp"
+#include "sim/runtime/dispatcher.hpp"
+
+namespace shardsim {
+namespace {
+
+/// How many steps, from the first, all cohorts did alike and finished.
+size_t common_steps(const std::vector<LineReport>& reports) {
+  size_t count = reports[0].steps.size();
+  for (const LineReport& report : reports) {
+    count = std::min(count, report.steps.size() - (report.kernel_failed ? 1 : 0));
+    if (&report == &reports[0]) continue;
+    const auto first = report.step_hashes.begin();
+    count = static_cast<size_t>(
+        std::mismatch(first, first + static_cast<ptrdiff_t>(count), reports[0].step_hashes.begin()).first - first);
+  }
+  return count;
+}
+
+/// In the fewest digits that tell it from its neighbours in `dtype`.
+std::string format_number(const Scalar& value, DType dtype) {
+  return format_values(Tensor::full({}, value, value.is_floating() && !is_floating(dtype) ? DType::float64 : dtype));
+}
+
+void require_shape(const TensorSpec& spec, const Tensor& want) {
+  if (want.defined() && want.shape() == spec.meta.shape() && want.dtype() == spec.meta.dtype()) return;
+  throw RunFailed(
+      {.message = fmt::format("the result is {}, but unsharded it is {}", describe(spec.meta), describe(want))});
+}
+
+}  // namespace
+
+Assembled read_pieces(const TensorSpec& spec, const Tensors& pieces, const Tensor& likely) {
+  if (std::optional<Failure> failure = check_pieces(spec, pieces)) throw RunFailed(std::move(*failure));
+  if (likely.defined()) require_shape(spec, likely);
+  return likely.defined() && pieces_are_parts_of(spec, pieces, likely) ? Assembled{likely} : assemble(spec, pieces);
+}
+
+Failure wrong_elements(const TensorSpec& spec, const Difference& difference, const std::string& subject) {
+  const DType dtype = spec.meta.dtype();
+  const std::string element = to_string(unravel(difference.positions[0], spec.meta.shape()));
+  const std::string got = format_number(difference.got, dtype);
+  const std::string want = format_number(difference.want, dtype);
+  const std::string holders = describe_ranks(holders_of(spec, {difference.positions[0]}));
+  return {.kind = FailureKind::wrong_result,
+          .ranks = holders_of(spec, difference.positions),
+          .message = fmt::format("{} is wrong in {} of {} elements; at {} it is {}, not {}", subject, difference.count,
+                                 spec.meta.numel(), element, got, want),
+          .details = {{"element", fmt::format("{}, {} {}", element,
+                                              has_partial(spec.placements) ? "reduced over" : "on", holders)},
+                      {"got", got},
+                      {"want", difference.tolerance > 0 ? fmt::format("{} (within {:.2g})", want, difference.tolerance)
+                                                        : want}},
+          .wrong = WrongElements{spec, difference.count, difference.positions}};
+}
+
+void Judge::verify(const Line* line, const Reports& reports) {
+  const LineReport& own = reports[0];
+  const bool branches = line != nullptr && line->condition.has_value();
+  const size_t common = branches ? 0 : common_steps(reports);
+  const bool stopped =
+      std::any_of(reports.begin(), reports.end(), [](const LineReport& r) { return r.cause.has_value(); });
+  const bool alike = !branches && std::all_of(reports.begin(), reports.end(),
+                                              [&](const LineReport& r) { return r.steps.size() == common; });
+  try {
+    // After a line with branches, ranks may differ in what aliases what, and so in their steps.
+    if (!stopped && !alike && !own.sightings.empty()) {
+      verify_by_names(*line, reports);
+    } else {
+      for (size_t index = 0; index < common; ++index) verify_step(reports, index);
+      if (stopped) explain_stop(reports, common, branches);
+      if (!alike && !branches)
+        throw RunFailed(
+            {.kind = FailureKind::divergence, .message = "the ranks ran different steps for the same line"});
+    }
+  } catch (const RunFailed& failed) {
+    Failure failure = failed.failure();
+    failure.line = own.line;
+    throw RunFailed(std::move(failure));
+  }
+  for (const int id : own.released) forget(id);
+}
+
+void Judge::verify_step(const Reports& reports, size_t index) {
+  const Step& step = reports[0].steps[index];
+  std::vector<Tensors> pieces(step.outputs.size());
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (!step.outputs[i].spec.meta.defined()) continue;
+    pieces[i] = collect_pieces(step.outputs[i].spec, reports,
+                               [&](const LineReport& r) -> const Tensors& { return r.steps[index].outputs[i].pieces; });
+  }
+  try {
+    switch (step.kind) {
+      case Step::Kind::input: {
+        const Snapshot& input = step.outputs[0];
+        const Assembled got = read_pieces(input.spec, pieces[0], {});
+        return remember(input.id, {reference_.add(got.value), input.spec, got.magnitude});
+      }
+      case Step::Kind::move:
+        return verify_move(step, pieces[0]);
+      case Step::Kind::op:
+        return verify_op(step, pieces);
+      case Step::Kind::composite:
+        return verify_composite(step);
+      case Step::Kind::write:
+        return verify_write(step, pieces);
+      case Step::Kind::show:
+        return verify_shown(step, pieces[0]);
+    }
+  } catch (const RunFailed& failed) {
+    Failure failure = failed.failure();
+    add_context(failure, step);
+    throw RunFailed(std::move(failure));
+  }
+}
+
+void Judge::verify_move(const Step& step, const Tensors& pieces) {
+  const Snapshot& moved = step.outputs[0];
+  const Assembled want = assembled(step.inputs[0]);
+  const Assembled got = read_pieces(moved.spec, pieces, want.value);
+  if (const auto difference = compare_moved(got, want, moved.spec.mesh.size())) {
+    throw RunFailed(wrong_elements(moved.spec, *difference, "the redistributed tensor"));
+  }
+  if (want.magnitude.defined() && !got.was_pending) known_.at(step.inputs[0]).completed = got.value;
+  remember(moved.id, {reference_.add(got.value), moved.spec, got.magnitude});
+}
+
+void Judge::verify_op(const Step& step, const std::vector<Tensors>& pieces) {
+  const std::vector<Assembled> inputs = assembled(step.inputs);
+  const Tensors wanted = run_reference(step.call, inputs);
+  if (wanted.size() != step.outputs.size()) {
+    throw RunFailed({.message = fmt::format("the call gives {} results, but unsharded it gives {}", step.outputs.size(),
+                                            wanted.size())});
+  }
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const Snapshot& output = step.outputs[i];
+    if (!output.spec.meta.defined()) continue;
+    const Assembled got = read_pieces(output.spec, pieces[i], wanted[i]);
+    require_shape(output.spec, wanted[i]);
+    if (const auto difference =
+            compare_output(reference_.registry(), step.call, inputs, static_cast<int>(i), got, wanted[i])) {
+      throw RunFailed(
+          wrong_elements(output.spec, *difference, wanted.size() == 1 ? "the result" : fmt::format("result {}", i)));
+    }
+    const TensorRef ref = step.viewed >= 0 ? reference_.add_view(known_.at(step.viewed).ref, step.call, i, got.value)
+                                           : reference_.add(got.value);
+    remember(output.id, {ref, output.spec, got.magnitude});
+  }
+}
+
+void Judge::verify_composite(const Step& step) {
+  std::vector<Assembled> inputs = assembled(step.inputs);
+  // The parts saw a pending input as the ranks rounded it, which may have flipped a comparison.
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    if (const Tensor& completed = known_.at(step.inputs[slot]).completed; completed.defined())
+      inputs[slot].value = completed;
+  }
+  const Tensors wanted = run_reference(step.call, inputs);
+  for (size_t i = 0; i < std::min(wanted.size(), step.parts.size()); ++i) {
+    if (step.parts[i] < 0 || !wanted[i].defined()) continue;
+    const TensorSpec& spec = known_.at(step.parts[i]).spec;
+    require_shape(spec, wanted[i]);
+    if (const auto difference = compare_output(reference_.registry(), step.call, inputs, static_cast<int>(i),
+                                               assembled(step.parts[i]), wanted[i])) {
+      throw RunFailed(wrong_elements(spec, *difference, "the result of its decomposition"));
+    }
+  }
+}
+
+void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
+  Known& target = known_.at(step.inputs[0]);
+  const Assembled written = assembled(step.inputs[1]);
+  reference_.write(target.ref, written.value);
+  target.magnitude = written.magnitude;
+  target.completed = {};
+  if (step.outputs.empty()) return;
+
+  const Snapshot& shown = step.outputs[0];
+  Known& base = known_.at(shown.id);
+  const Assembled want{reference_.base_value(target.ref), base.magnitude};
+  const Assembled got = read_pieces(shown.spec, pieces[0], want.value);
+  if (const auto difference = compare_moved(got, want, shown.spec.mesh.size())) {
+    throw RunFailed(wrong_elements(shown.spec, *difference, "the base of the written view"));
+  }
+  reference_.replace_base_value(target.ref, got.value);
+  base.magnitude = got.magnitude;
+  base.completed = {};
+}
+
+void Judge::verify_shown(const Step& step, const Tensors& pieces) {
+  const Snapshot& shown = step.outputs[0];
+  const Assembled want = assembled(shown.id);
+  if (const auto difference =
+          compare_moved(read_pieces(shown.spec, pieces, want.value), want, shown.spec.mesh.size())) {
+    throw RunFailed(wrong_elements(shown.spec, *difference, step.name));
+  }
+}
+
+void Judge::explain_stop(const Reports& reports, size_t verified_steps, bool branches) {
+  std::vector<Failure> causes;
+  bool kernels_failed = !branches && verified_steps < reports[0].steps.size();
+  for (const LineReport& report : reports) {
+    if (!report.cause) continue;
+    causes.push_back(*report.cause);
+    kernels_failed = kernels_failed && report.kernel_failed && report.steps.size() == verified_steps + 1;
+  }
+  Failure failure = first_cause(std::move(causes));
+  if (!kernels_failed) throw RunFailed(std::move(failure));
+
+  // A call that runs unsharded was refused only because its rule handed the ranks the wrong pieces.
+  const Step& step = reports[0].steps[verified_steps];
+  try {
+    run_reference(step.call, assembled(step.inputs));
+    failure.kind = FailureKind::wrong_result;
+    failure.message =
+        fmt::format("the call runs unsharded, but not on the pieces of rank {}: {}", failure.ranks[0], failure.message);
+  } catch (const RunFailed& unsharded) {
+    failure.message = unsharded.failure().message;
+  }
+  add_context(failure, step);
+  throw RunFailed(std::move(failure));
+}
+
+Assembled Judge::assembled(int id) {
+  const Known& known = known_.at(id);
+  return {reference_.value(known.ref), known.magnitude, has_partial(known.spec.placements)};
+}
+
+std::vector<Assembled> Judge::assembled(const std::vector<int>& ids) {
+  std::vector<Assembled> values;
+  values.reserve(ids.size());
+  for (const int id : ids) values.push_back(assembled(id));
+  return values;
+}
+
+Tensors Judge::run_reference(const Call& call, const std::vector<Assembled>& inputs) {
+  Tensors values;
+  values.reserve(inputs.size());
+  for (const Assembled& input : inputs) values.push_back(input.value);
+  try {
+    return evaluate(reference_.registry(), call.with_tensors(std::move(values)));
+  } catch (const Refusal& refusal) {
+    throw RunFailed({.kind = FailureKind::refused, .message = refusal.what()});
+  }
+}
+
+void Judge::remember(int id, Known known) {
+  forget(id);
+  known_.emplace(id, std::move(known));
+}
+
+void Judge::forget(int id) {
+  const auto found = known_.find(id);
+  if (found == known_.end()) return;
+  reference_.release(found->second.ref);
+  known_.erase(found);
+}
+
+void Judge::add_context(Failure& failure, const Step& step) const {
+  std::vector<std::pair<std::string, std::string>> context;
+  if (!step.name.empty()) context.emplace_back("tensor", step.name);
+  if (step.decision) context.emplace_back("op", step.call.op().name);
+  if (step.decision && step.kind == Step::Kind::op) {
+    const std::vector<TensorSpec>& outputs = step.decision->outputs;
+    const auto defined =
+        std::find_if(outputs.begin(), outputs.end(), [](const TensorSpec& spec) { return spec.meta.defined(); });
+    if (defined != outputs.end())
+      context.emplace_back(
+          "rule", describe(*step.decision, defined->mesh) + (step.decision->plain_kernel ? " (as given)" : ""));
+  }
+  constexpr size_t kTensorsShown = 8;
+  for (size_t i = 0; i < std::min(step.inputs.size(), kTensorsShown); ++i)
+    context.emplace_back("input", to_string(known_.at(step.inputs[i]).spec));
+  for (size_t i = 0; step.decision && i < std::min(step.decision->outputs.size(), kTensorsShown); ++i)
+    context.emplace_back("result", to_string(step.decision->outputs[i]));
+  if (!step.decision && !step.outputs.empty()) context.emplace_back("result", to_string(step.outputs[0].spec));
+  failure.details.insert(failure.details.begin(), context.begin(), context.end());
+}
+
+}  // namespace shardsim

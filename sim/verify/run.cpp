@@ -1,0 +1,181 @@
+#include "sim/verify/run.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "sim/verify/drift.hpp"
+#include "sim/verify/expectations.hpp"
+#include "sim/verify/memory_guard.hpp"
+
+namespace shardsim {
+namespace {
+
+bool has_user_strategies(const Registry& registry) {
+  const std::vector<const Op*> ops = registry.ops();
+  return std::any_of(ops.begin(), ops.end(), [](const Op* op) { return has_user_strategy(*op); });
+}
+
+/// One process's part in one run. Process 0 hosts rank 0 and the judge.
+class Run {
+ public:
+  Run(const Scenario& scenario, const RunOptions& options, Propagator& propagator, Transport& team, bool ranks_apart,
+      ScenarioResult& result)
+      : scenario_(scenario),
+        options_(options),
+        team_(team),
+        result_(result),
+        ranks_apart_(ranks_apart),
+        runtime_{.propagator = propagator,
+                 .mesh = scenario.mesh,
+                 .strict = options.strict,
+                 .records_steps = true,
+                 .replicas_share_memory = !ranks_apart,
+                 .observer = options.observer},
+        memory_(scenario, runtime_, options.memory_limit),
+        scheduler_(team, {scenario.mesh.world_size(), options.schedule, options.observer}),
+        judge_(propagator.registry(), options.seed) {
+    runtime_.check_memory = [this](int64_t bytes) { memory_.grant(bytes); };
+    if (options.drift) drift_.emplace(scenario, propagator.registry(), options.seed);
+  }
+
+  void execute() {
+    std::vector<std::vector<int>> cohorts;
+    if (ranks_apart_) {
+      for (const int rank : scheduler_.hosted_ranks()) cohorts.push_back({rank});
+    } else {
+      cohorts = form_cohorts(scenario_, scheduler_.hosted_ranks());
+    }
+    scheduler_.run(
+        cohorts, [&](Cohort& cohort) { run_cohort(cohort); }, [&] { judge_line(); });
+  }
+
+ private:
+  void run_cohort(Cohort& cohort) {
+    // Looking ahead asks users' rules, which must not happen on a fiber.
+    if (ranks_apart_) cohort.off_fiber([&] { memory_.look_ahead(); });
+    RankProgram program(scenario_, options_.seed, runtime_, &cohort);
+    if (cohort.ranks().front() == 0) first_program_ = &program;
+    if (cohort.ranks().front() == 0 && options_.trace) program.keep_results();
+    const auto submit = [&](LineReport report) {
+      const std::optional<Failure> cause = report.cause;
+      const int line = report.line;
+      reports_.push_back(std::move(report));
+      cohort.checkpoint(line, cause);
+      return !cause;
+    };
+    submit(program.make_inputs());
+    for (size_t index = 0; index < scenario_.program.size(); ++index) {
+      if (!submit(program.run_line(index))) return;
+    }
+    submit(program.show_expected());
+  }
+
+  /// All cohorts' reports on process 0, rank 0's first; none elsewhere.
+  std::vector<LineReport> gather_reports() {
+    std::vector<LineReport> reports = std::exchange(reports_, {});
+    if (reports.size() == 1 && team_.processes() == 1) return reports;
+    std::sort(reports.begin(), reports.end(),
+              [](const LineReport& a, const LineReport& b) { return a.ranks[0] < b.ranks[0]; });
+    for (LineReport& report : reports) hash_steps(report);
+    if (team_.processes() == 1) return reports;
+    const bool judges = team_.process() == 0;
+    std::vector<Bytes> messages;
+    Bytes own = judges ? Bytes() : pack_reports(reports);
+    scheduler_.waiting_for_others([&] { messages = team_.gather(std::move(own)); });
+    if (!judges) return {};
+    for (Bytes& message : messages) unpack_reports(std::exchange(message, {}), reports);
+    return reports;
+  }
+
+  void judge_line() {
+    const std::vector<LineReport> reports = gather_reports();
+    if (reports.empty()) return;
+    const size_t stage = stages_++;
+    const bool is_end = stage > scenario_.program.size();
+    const Line* line = stage == 0 || is_end ? nullptr : &scenario_.program[stage - 1];
+    if (!is_end) note_progress(line);
+    judge_.verify(line, reports);
+    if (is_end) return check_expectations(scenario_, reports, judge_, *first_program_);
+    if (!drift_) return;
+    drift_->follow(line, reports[0], judge_);
+    result_.drift = drift_->largest();
+  }
+
+  void note_progress(const Line* line) {
+    const Executor& executor = first_program_->dispatcher().executor();
+    result_.traffic = executor.total_cost().traffic;
+    result_.collectives = executor.total_cost().collectives;
+    if (!options_.trace) return;
+    LineTrace& trace = result_.lines.emplace_back(LineTrace{
+        line != nullptr ? line->number : 0, line != nullptr ? line->text : "", first_program_->results(), {}});
+    for (const auto& plan : executor.plans()) trace.plans.push_back(*plan);
+  }
+
+  const Scenario& scenario_;
+  const RunOptions& options_;
+  Transport& team_;
+  ScenarioResult& result_;
+  /// Whether each rank runs on its own.
+  bool ranks_apart_;
+  Runtime runtime_;
+  MemoryGuard memory_;
+  Scheduler scheduler_;
+  Judge judge_;
+  std::optional<DriftMeter> drift_;
+  RankProgram* first_program_ = nullptr;
+  std::vector<LineReport> reports_;
+  /// Checkpoints so far: the inputs, then each line, then the end.
+  size_t stages_ = 0;
+};
+
+void locate_failure(const Scenario& scenario, ScenarioResult& result) {
+  for (const Line& line : scenario.program) {
+    if (!result.failure || line.number != result.failure->line) continue;
+    result.failing_text = line.text;
+    result.failing_file_line = line.file_line;
+  }
+}
+
+}  // namespace
+
+ScenarioRunner::ScenarioRunner(const Registry& registry, RunOptions options)
+    : options_(options),
+      propagator_(registry, {.planner = options.planner, .strict = options.strict}),
+      has_user_strategies_(has_user_strategies(registry)) {}
+
+ScenarioResult ScenarioRunner::run(const Scenario& scenario) { return run(scenario, *single_process_transport()); }
+
+ScenarioResult ScenarioRunner::run(const Scenario& scenario, Transport& team) {
+  const auto started = std::chrono::steady_clock::now();
+  ScenarioResult result{.name = scenario.name, .source = scenario.source, .mesh = scenario.mesh};
+  std::optional<Propagator> own_propagator;
+  if (scenario.own_registry) own_propagator.emplace(*scenario.own_registry, propagator_.options());
+  const auto invalid = [&](std::string error) {
+    result.status = Status::invalid;
+    result.error = std::move(error);
+  };
+  try {
+    Run(scenario, options_, own_propagator ? *own_propagator : propagator_, team,
+        has_user_strategies_ || options_.schedule.has_value(), result)
+        .execute();
+  } catch (const RunFailed& failed) {
+    result.failure = failed.failure();
+  } catch (const Error& error) {
+    invalid(error.what());
+  } catch (const std::bad_alloc&) {
+    invalid("the run is past the memory that the system allows this process");
+  } catch (const std::exception& error) {
+    invalid(fmt::format("a kernel or a rule threw: {}", error.what()));
+    result.exception = std::current_exception();
+  } catch (...) {
+    invalid("a kernel or a rule threw an exception of an unknown type");
+    result.exception = std::current_exception();
+  }
+  if (result.status != Status::invalid && !ends_as_expected(scenario.expect.failure, result.failure))
+    result.status = Status::fail;
+  locate_failure(scenario, result);
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  return result;
+}
+
+}  // namespace shardsim
