@@ -98,7 +98,8 @@ std::string Executor::describe_site() const {
 }
 
 Executor::Ptr Executor::make_tensor(TensorSpec spec, bool shares_memory) {
-  const int64_t bytes = footprint(spec, shares_memory, runtime_.replicas_share_memory);
+  const int64_t bytes = runtime_.measure_memory ? runtime_.measure_memory(spec, shares_memory)
+                                                : footprint(spec, shares_memory, runtime_.replicas_share_memory);
   if (runtime_.check_memory) runtime_.check_memory(ledger_->live_bytes + bytes);
   auto tensor = std::make_shared<DistributedTensor>();
   tensor->id = next_id_++;

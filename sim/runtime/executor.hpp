@@ -29,6 +29,8 @@ struct Runtime {
   ProgressObserver* observer = nullptr;
   /// Told the bytes that will be live, before tensors are allocated. It throws to stop the run.
   std::function<void(int64_t)> check_memory = {};
+  /// The bytes that a tensor counts for, if not those that it takes in this process.
+  std::function<int64_t(const TensorSpec&, bool shares_memory)> measure_memory = {};
   /// Told of each choice, and how many decompositions it is inside.
   std::function<void(const Query&, const Decision&, int depth)> on_decision = {};
 
