@@ -1,0 +1,143 @@
+#include "sim/explain/explain.hpp"
+
+#include <gtest/gtest.h>
+
+#include "ops/builtin.hpp"
+#include "sim/explain/drawing.hpp"
+#include "sim/scenario/node.hpp"
+#include "sim/scenario/reader.hpp"
+
+namespace shardsim {
+namespace {
+
+using Outcome = Explanation::Outcome;
+
+Explanation explain_text(const std::string& yaml, const ExplainOptions& options = {}) {
+  return explain(parse_scenario(yaml, builtin_ops()), builtin_ops(), options);
+}
+
+const std::string kMlp = R"(
+name: mlp
+mesh: {dp: 2, tp: 2}
+tensors:
+  x:  {shape: [8, 16],  placements: [S(0), R]}
+  w1: {shape: [16, 64], placements: [R, S(1)]}
+  w2: {shape: [64, 16], placements: [R, S(0)]}
+program: |
+  h = relu(mm(x, w1))
+  y = mm(h, w2)
+  z = redistribute(y, [S(0), R])
+)";
+
+const std::string kConflict = R"(
+mesh: 4
+tensors:
+  a: {shape: [400, 8], placements: [S(0)]}
+  b: {shape: [8, 8], placements: [S(1)]}
+program: y = mm(a, b)
+)";
+
+TEST(Explain, FollowsEachLine) {
+  const Explanation found = explain_text(kMlp);
+  ASSERT_EQ(found.lines.size(), 3U);
+  EXPECT_EQ(found.lines[0].calls.size(), 2U);
+  EXPECT_EQ(found.lines[1].calls[0].reason, "the inputs can stay as they lie");
+  EXPECT_EQ(to_string(found.lines[1].results[0].second), "float32[8, 16] [S(0), P(sum)]");
+  EXPECT_EQ(found.lines[2].moves.size(), 1U);
+  EXPECT_EQ(found.cost.traffic, 1024);
+}
+
+TEST(Explain, CountsTheFullestRanksMemory) {
+  const int64_t inputs = (4 * 16 + 16 * 32 + 32 * 16) * 4;
+  const int64_t hidden = 4 * 32 * 4;
+  const int64_t output = 4 * 16 * 4;
+  const Explanation found = explain_text(kMlp);
+  EXPECT_EQ(found.peak_memory, inputs + 2 * hidden);
+  EXPECT_EQ(found.lines[2].peak_memory, inputs + 2 * output);
+}
+
+TEST(Explain, ListsCandidatesAndSaysWhy) {
+  const CallExplanation call = explain_text(kConflict).lines[0].calls[0];
+  ASSERT_GE(call.candidates.size(), 3U);
+  EXPECT_EQ(call.candidates[0].cost.traffic, 3 * 8 * 8 * 4);
+  EXPECT_GT(call.candidates[1].cost.traffic, call.candidates[0].cost.traffic);
+  EXPECT_EQ(call.reason, "it has the least traffic");
+}
+
+TEST(Explain, SaysWhenAnOpRunsReplicated) {
+  Registry registry(&builtin_ops());
+  registry.define("my::opaque(Tensor a) -> Tensor").shapes([](const Call& call) { return call.tensors(); });
+  const Scenario scenario =
+      parse_scenario("{mesh: 2, tensors: {x: {shape: [4], placements: [S(0)]}}, program: my.opaque(x)}", registry);
+  EXPECT_NE(to_text(explain(scenario, registry)).find("runs replicated"), std::string::npos);
+}
+
+TEST(Explain, CountsWriteBacksAndRefreshes) {
+  const Explanation found = explain_text(R"(
+mesh: 2
+tensors: {x: {shape: [8], placements: [S(0)]}}
+program: |
+  v = slice(x, 0, 1, 6)
+  mul_(x, 2)
+  y = neg(v)
+)");
+  EXPECT_GT(found.lines[0].cost.traffic, 0);
+  EXPECT_EQ(found.lines[1].cost.traffic, 0);
+  EXPECT_EQ(found.lines[2].cost.traffic, found.lines[0].cost.traffic);
+}
+
+TEST(Explain, HandlesHugeShapesOnManyRanksAndEstimatesTime) {
+  const Explanation found = explain_text(R"(
+mesh: {dp: {size: 2048, latency: 1e-5, bandwidth: 25e9}, tp: {size: 8, latency: 2e-6, bandwidth: 300e9}}
+tensors:
+  x: {shape: [16777216, 16384], dtype: bfloat16, placements: [S(0), R]}
+  w: {shape: [16384, 53248], dtype: bfloat16, placements: [S(0), S(1)]}
+program: y = mm(x, w)
+)");
+  EXPECT_EQ(found.cost.traffic, int64_t{2047} * 16384 * 53248 * 2);
+  EXPECT_GT(found.cost.seconds, 0);
+  EXPECT_EQ(to_string(found.lines[0].results[0].second.placements), "[S(0), S(1)]");
+}
+
+TEST(Explain, NotesWhatDependsOnValues) {
+  const Explanation found = explain_text(R"(
+mesh: 2
+tensors: {x: {shape: [8], placements: [S(0)]}}
+program: |
+  s = _local_scalar_dense(sum(x))
+  y = div(x, s)
+  z = nonzero(y)
+  w = neg(z)
+)");
+  EXPECT_EQ(found.lines[0].notes.size(), 1U);
+  EXPECT_EQ(found.outcome, Outcome::incomplete);
+  EXPECT_EQ(found.lines.size(), 3U);
+}
+
+TEST(Explain, StopsAtARefusal) {
+  const Explanation found = explain_text(kConflict, {.strict = true});
+  EXPECT_EQ(found.outcome, Outcome::refused);
+  EXPECT_NE(found.message.find("strict"), std::string::npos);
+}
+
+TEST(Explain, WritesJson) {
+  const Node row = parse_json(to_json(explain_text(kMlp)));
+  EXPECT_EQ(row.find("status")->text("status"), "explained");
+  EXPECT_EQ(row.find("traffic")->integer("traffic"), 1024);
+  const Node& move = row.find("lines")->items("lines")[2].find("moves")->items("moves").at(0);
+  EXPECT_EQ(move.find("collective")->text("collective"), "all-reduce(sum) over tp");
+}
+
+TEST(Drawing, ShowsWhoHoldsEachBlock) {
+  const Tensor matrix = Tensor::meta({5, 6}, DType::float32);
+  const std::vector<std::string> want = {"      0:6",   "    +-----+", "0:3 | 0,1 |",
+                                         "    +-----+", "3:5 | 2,3 |", "    +-----+"};
+  EXPECT_EQ(draw_layout({matrix, Mesh::of({2, 2}), parse_placements("S(0), R")}), want);
+  EXPECT_EQ(draw_layout({Tensor::meta({8}, DType::float32), Mesh::of({2}), parse_placements("_S(0, 2)")}).at(2),
+            "| 0   | 1   | 0   | 1   |");
+  EXPECT_TRUE(draw_layout({matrix, Mesh::of({2}), parse_placements("R")}).empty());
+  EXPECT_TRUE(draw_layout({matrix, Mesh::of({64}), parse_placements("S(0)")}).empty());
+}
+
+}  // namespace
+}  // namespace shardsim
