@@ -245,6 +245,9 @@ class Search {
   }
 
   void improve() {
+    // The most promising path may not hold together, but all-`R` always does.
+    path_ = {};
+    try_path();
     for (size_t axis = 0; axis < axes_; ++axis) {
       path_[axis] = 0;
       while (options_[axis][path_[axis]].rule != replicated_rule_) ++path_[axis];

@@ -92,7 +92,7 @@ mesh: {dp: {size: 2048, latency: 1e-5, bandwidth: 25e9}, tp: {size: 8, latency: 
 tensors:
   x: {shape: [16777216, 16384], dtype: bfloat16, placements: [S(0), R]}
   w: {shape: [16384, 53248], dtype: bfloat16, placements: [S(0), S(1)]}
-program: y = mm(x, w)
+program: y = mm(x, redistribute(w, [R, S(1)]))
 )");
   EXPECT_EQ(found.cost.traffic, int64_t{2047} * 16384 * 53248 * 2);
   EXPECT_GT(found.cost.seconds, 0);
