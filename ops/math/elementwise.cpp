@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ops/math/elementwise_kernel.hpp"
+#include "propagator/checked_kernel.hpp"
 
 namespace shardsim::ops::math {
 namespace {
@@ -80,7 +81,7 @@ OpBuilder define_kernel(Registry& registry, std::string_view signature, const El
   const auto shared = std::make_shared<const Elementwise>(op);
   OpBuilder builder = registry.define(schema);
   builder.shapes([shared](const Call& call) { return Tensors{elementwise_meta(*shared, call)}; })
-      .kernel([shared](const Call& call) { return Tensors{elementwise_result(*shared, call)}; })
+      .kernel(CheckedKernel{[shared](const Call& call) { return Tensors{elementwise_result(*shared, call)}; }})
       .samples([shared, schema](Sampler& s) { return sample_call(s, *shared, parse_schema(schema)); })
       .no_accumulation();
   if (op.takes_numbers) builder.numbers_as_tensors();
@@ -156,7 +157,11 @@ void rises_in_each(RuleSet& r) {
   }
 }
 void rises_from_a_bound(RuleSet& r) { r.passes(Reduction::min, {0}); }
-void falls(RuleSet& r) { r.decreasing(0); }
+void falls(RuleSet& r) {
+  const Placement max = Placement::partial(Reduction::max);
+  const Placement min = Placement::partial(Reduction::min);
+  r.add({{0, max}}, {min}).add({{0, min}}, {max});
+}
 void linear_in_first(RuleSet& r) { r.linear({0}); }
 
 }  // namespace shardsim::ops::math

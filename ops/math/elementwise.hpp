@@ -73,8 +73,9 @@ Shape strides_following(const Shape& shape, const Tensors& inputs);
 void rises(RuleSet& r);
 /// The same for each tensor on its own.
 void rises_in_each(RuleSet& r);
-/// The same for a function that has no value below some bound. Only the pieces of a minimum all stay above it.
+/// A rising function that has no value below some bound. Only the pieces of a minimum all stay above it.
 void rises_from_a_bound(RuleSet& r);
+/// The result never rises as the first argument rises, and cannot wrap.
 void falls(RuleSet& r);
 void linear_in_first(RuleSet& r);
 

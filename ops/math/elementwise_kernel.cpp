@@ -22,12 +22,16 @@ int promoted_count(const Elementwise& op, const Call& call) {
   return count;
 }
 
+/// Refuses arguments that the op does not take.
 DType promoted_dtype(const Elementwise& op, const Call& call) {
   std::vector<Arg> operands;
   operands.reserve(kMaxInputs);
   for (int i = 0, count = promoted_count(op, call); i < count; ++i) operands.emplace_back(i);
-  const DType dtype = result_type(call, operands);
-  return op.types == Types::to_float && !is_floating(dtype) ? DType::float32 : dtype;
+  DType dtype = result_type(call, operands);
+  if (op.types == Types::to_float && !is_floating(dtype)) dtype = DType::float32;
+  check_types(op.types, dtype);
+  if (op.check != nullptr) op.check(call, dtype);
+  return dtype;
 }
 
 DType result_dtype(const Elementwise& op, DType promoted) {
@@ -162,8 +166,6 @@ void run_in_tiles(const Work& work) {
 
 Tensor elementwise_meta(const Elementwise& op, const Call& call) {
   const DType common = promoted_dtype(op, call);
-  check_types(op.types, common);
-  if (op.check != nullptr) op.check(call, common);
   Shape shape = result_shape(call);
   Shape strides = op.contiguous ? contiguous_strides(shape) : strides_following(shape, call.tensors());
   return Tensor::meta(std::move(shape), std::move(strides), result_dtype(op, common));

@@ -1,0 +1,1 @@
+shardsim_test(math_ops_test)
