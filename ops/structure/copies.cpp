@@ -8,6 +8,7 @@
 #include "ops/structure/structure.hpp"
 #include "ops/structure/support.hpp"
 #include "propagator/tracer.hpp"
+#include "tensor/loop.hpp"
 
 namespace shardsim::ops::structure {
 namespace {
@@ -15,6 +16,38 @@ namespace {
 Tensors copy_shapes(const Call& call) {
   const Tensor self = call.tensor("self");
   return {meta_like(self, call.dtype_or("dtype", self.dtype()), requested_format(call))};
+}
+
+/// Copies a float32 tensor whose elements are neighbours along `dense_dim`, not along its last dim.
+/// A few columns go at a time, so that each cache line is read once.
+void copy_transposed(const Tensor& to, const Tensor& from, int dense_dim) {
+  constexpr int64_t kColumns = 8;
+  const int64_t groups = from.size(-1) / kColumns;
+  const int64_t column_step = from.strides().back();
+  const auto first_columns = [&](const Tensor& whole) {
+    return whole.narrow(-1, 0, groups, kColumns).transpose(dense_dim, -1);
+  };
+  const Tensor operands[] = {first_columns(to), first_columns(from)};
+  for_each_run(operands, [&](const Run& run) {
+    for (int64_t i = 0; i < run.length; ++i) {
+      auto* row = reinterpret_cast<float*>(run.data[0] + i * run.step[0]);
+      const auto* first = reinterpret_cast<const float*>(run.data[1] + i * run.step[1]);
+#pragma GCC unroll 8
+      for (int64_t column = 0; column < kColumns; ++column) row[column] = first[column * column_step];
+    }
+  });
+  const int64_t left = from.size(-1) % kColumns;
+  to.narrow(-1, groups * kColumns, left).copy_from(from.narrow(-1, groups * kColumns, left));
+}
+
+void fill_copy(const Call& call, const Tensors& out) {
+  const Tensor self = call.tensor("self");
+  if (self.dtype() == DType::float32 && out[0].dtype() == DType::float32 && !self.is_contiguous()) {
+    for (int dim = 0; dim < self.ndim() - 1; ++dim) {
+      if (self.strides()[dim] == 1 && self.size(dim) > 1) return copy_transposed(out[0], self, dim);
+    }
+  }
+  out[0].copy_from(self);
 }
 
 bool truncates_to_wide_integer(const Call& call) {
@@ -142,10 +175,7 @@ void register_overwrites(Registry& registry) {
 
 void register_copies(Registry& registry) {
   const auto define_copy = [&](const char* schema) {
-    return registry.define(schema)
-        .shapes(copy_shapes)
-        .fill([](const Call& call, const Tensors& out) { out[0].copy_from(call.tensor("self")); })
-        .no_accumulation();
+    return registry.define(schema).shapes(copy_shapes).fill(fill_copy).no_accumulation();
   };
   define_copy("aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
       .rules(follow_self)

@@ -108,6 +108,13 @@ TEST(Copies, StridesFollowTheMemoryFormat) {
   EXPECT_TRUE(refuses("clone", {ints({2})}, "needs 4 dims", {{"memory_format", Constant::channels_last}}));
 }
 
+TEST(Copies, KeepTheValuesOfATransposedTensor) {
+  for (const int64_t columns : {0, 3, 8, 19}) {
+    const Tensor transposed = counting({2, columns, 5}).transpose(1, 2);
+    EXPECT_EQ(run("clone", {transposed}).to_doubles(), transposed.to_doubles()) << columns;
+  }
+}
+
 TEST(Copies, BroadcastAndCast) {
   EXPECT_EQ(values("copy_", {ints({2, 2}), Tensor::of({2}, {1.9, -1.9})}), "[[1, -1], [1, -1]]");
   EXPECT_EQ(values("_to_copy", {longs({300})}, {{"dtype", DType::int8}}), "[44]");
