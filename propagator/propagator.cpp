@@ -244,7 +244,7 @@ struct Propagator::Impl {
     try {
       Candidate expansion = traced(query, Route::expansion, query.placements);
       if (expansion.decision.outputs.empty()) return;
-      const auto price = [](const Score& s) { return std::tie(s.moves_written, s.seconds, s.traffic, s.collectives); };
+      const auto price = [](const Score& s) { return std::tie(s.seconds, s.traffic, s.collectives); };
       found.insert(price(expansion.score) < price(best) ? found.begin() : found.end(), std::move(expansion));
     } catch (const Refusal&) {
       // The call itself is sound, so an expansion that cannot run merely does not apply.

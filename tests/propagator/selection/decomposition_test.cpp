@@ -88,6 +88,18 @@ TEST_F(Decompositions, AnExpansionRunsOnlyWhereItIsCheaper) {
   EXPECT_EQ(decide(query("t.spread", {2}, {{{2}, "S(0)"}})).route, Decision::Route::local);
 }
 
+TEST_F(Decompositions, AnExpansionIsNotTakenMerelyToWriteATensorAsItLies) {
+  define("t::double_square(Tensor a) -> Tensor")
+      .rules([](RuleSet& r) { r.elementwise(); })
+      .expansion([](const TracedCall& c) {
+        const Traced whole(c.tracer(), c.tracer().redistribute(c.input("a").ref(), parse_placements("R")));
+        return Results{whole.call("t.square").call("t.add", {c.input("a")})};
+      });
+  Query asked = query("t.double_square", {2}, {{{8}, "P(sum)"}});
+  asked.writes = {{0, parse_placements("P(sum)"), 0}};
+  EXPECT_EQ(decide(asked).route, Decision::Route::local);
+}
+
 class Cache : public SelectionTest {
  protected:
   /// Whether `second` gets the answer that was cached for `first`.

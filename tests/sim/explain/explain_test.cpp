@@ -6,6 +6,7 @@
 #include "sim/explain/drawing.hpp"
 #include "sim/scenario/node.hpp"
 #include "sim/scenario/reader.hpp"
+#include "sim/verify/run.hpp"
 
 namespace shardsim {
 namespace {
@@ -84,6 +85,30 @@ program: |
   EXPECT_GT(found.lines[0].cost.traffic, 0);
   EXPECT_EQ(found.lines[1].cost.traffic, 0);
   EXPECT_EQ(found.lines[2].cost.traffic, found.lines[0].cost.traffic);
+}
+
+TEST(Explain, TotalsTheTrafficThatARunReports) {
+  const Scenario scenario = parse_scenario(R"(
+mesh: [2, 3]
+tensors:
+  x: {shape: [7, 5], placements: [S(0), P(sum)]}
+  w: {shape: [5, 4], placements: [S(1), S(0)]}
+program: |
+  v = slice(x, 0, 1, 6)
+  relu_(v)
+  y = softmax(linear(x, t(w)), 0)
+  add_(x, 1)
+  z = argmax(mm(v, w), 0)
+)",
+                                           builtin_ops());
+  for (const Planner planner : {Planner::direct, Planner::stepwise}) {
+    const ScenarioResult ran = ScenarioRunner(builtin_ops(), {.planner = planner}).run(scenario);
+    const Explanation found = explain(scenario, builtin_ops(), {.planner = planner});
+    EXPECT_EQ(ran.status, Status::pass);
+    EXPECT_GT(ran.traffic, 0);
+    EXPECT_EQ(found.cost.traffic, ran.traffic);
+    EXPECT_EQ(found.cost.collectives, ran.collectives);
+  }
 }
 
 TEST(Explain, HandlesHugeShapesOnManyRanksAndEstimatesTime) {
