@@ -20,11 +20,11 @@ struct Context {
 
 // Each stands in cli/<name>_command.cpp, runs on every process of the job, and returns the exit status,
 // of which process 0's counts. An `Error` that it throws is printed once and gives `kExitBadInput`.
-[[gnu::weak]] int run_command(const Context& context);
-[[gnu::weak]] int check_command(const Context& context);
-[[gnu::weak]] int discover_command(const Context& context);
-[[gnu::weak]] int explain_command(const Context& context);
-[[gnu::weak]] int ops_command(const Context& context);
-[[gnu::weak]] int fuzz_command(const Context& context);
+int run_command(const Context& context);
+int check_command(const Context& context);
+int discover_command(const Context& context);
+int explain_command(const Context& context);
+int ops_command(const Context& context);
+int fuzz_command(const Context& context);
 
 }  // namespace shardsim::cli

@@ -2,6 +2,7 @@
 #include <new>
 
 #include "cli/commands.hpp"
+#include "cli/together.hpp"
 #include "ops/builtin.hpp"
 #include "sim/plugin/loader.hpp"
 #include "sim/plugin/plugin.hpp"
@@ -16,14 +17,14 @@ static_assert(std::string_view(kVersion) == SHARDSIM_VERSION, "plugins must be s
 int dispatch(const Options& options, Transport& job) {
   if (options.threads) set_thread_count(*options.threads);
   Registry registry(&builtin_ops());
-  for (const std::string& path : options.plugins) load_plugin(path, registry);
+  run_together(job, [&] {
+    for (const std::string& path : options.plugins) load_plugin(path, registry);
+  });
   const Context context{options, registry, job};
   // In the order of `Command`.
   const decltype(&run_command) commands[] = {run_command,     check_command, discover_command,
                                              explain_command, ops_command,   fuzz_command};
-  const auto command = commands[static_cast<int>(options.command)];
-  if (command == nullptr) reject("this command is not built");
-  return command(context);
+  return commands[static_cast<int>(options.command)](context);
 }
 
 int report_error(std::string_view message, bool prints) {
