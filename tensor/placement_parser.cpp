@@ -121,7 +121,7 @@ class PlacementParser {
   T number(const Argument& argument, std::initializer_list<std::string_view> keywords, std::string_view role) const {
     if (!argument.keyword.empty() && !is_one_of(argument.keyword, keywords))
       fail(fmt::format("expected {}, not '{}='", role, argument.keyword));
-    const char* end = argument.value.data() + argument.value.find_last_not_of(' ') + 1;
+    const char* end = argument.value.data() + (argument.value.find_last_not_of(' ') + 1);
     T value{};
     const auto [stop, error] = std::from_chars(argument.value.data(), end, value);
     if (error != std::errc() || stop != end) fail(fmt::format("'{}' is not {}", argument.value, role));

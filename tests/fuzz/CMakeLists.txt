@@ -1,0 +1,28 @@
+# Replays the inputs under inputs/: the fuzzers' seeds, and what they have found.
+shardsim_test(fuzz_input_tests)
+target_sources(fuzz_input_tests PRIVATE targets.cpp)
+
+option(SHARDSIM_FUZZERS "Build the libFuzzer program for the parsers; needs clang" OFF)
+if(NOT SHARDSIM_FUZZERS)
+  return()
+endif()
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "SHARDSIM_FUZZERS needs clang: configure a new build folder with CXX=clang++")
+endif()
+
+# Only the parsers are compiled. The linker drops their functions that would need the rest.
+set(parsers
+  tensor/dtype tensor/error tensor/placement tensor/placement_parser tensor/scalar tensor/suggest
+  propagator/arguments propagator/rule propagator/schema propagator/value
+  sim/scenario/json sim/scenario/node sim/scenario/program sim/scenario/text sim/scenario/tree_builder
+  sim/scenario/yaml)
+list(TRANSFORM parsers REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1.cpp")
+add_library(fuzzed_parsers STATIC targets.cpp ${parsers})
+target_include_directories(fuzzed_parsers PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzzed_parsers PUBLIC fmt::fmt yaml-cpp nlohmann_json::nlohmann_json)
+target_compile_options(fuzzed_parsers PRIVATE
+  -O1 -gline-tables-only -ffunction-sections -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+
+add_executable(parser_fuzzer fuzzer.cpp)
+target_link_libraries(parser_fuzzer PRIVATE fuzzed_parsers)
+target_link_options(parser_fuzzer PRIVATE -fsanitize=fuzzer,address,undefined LINKER:--gc-sections,-z,start-stop-gc)

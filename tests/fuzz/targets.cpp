@@ -1,0 +1,49 @@
+#include "tests/fuzz/targets.hpp"
+
+#include <map>
+#include <stdexcept>
+
+#include "propagator/rule.hpp"
+#include "propagator/schema.hpp"
+#include "sim/scenario/node.hpp"
+#include "sim/scenario/program.hpp"
+#include "sim/scenario/text.hpp"
+
+namespace shardsim {
+namespace {
+
+/// Parses text and prints the result.
+using Reprint = std::string (*)(std::string_view);
+
+std::string reprint_program(std::string_view text) {
+  const std::vector<std::string_view> lines = split_lines(text);
+  std::string printed;
+  for (const Line& line : parse_program({lines.begin(), lines.end()}, Returns::yes)) printed += line.text + "\n";
+  return printed;
+}
+
+const std::map<std::string_view, Reprint> kParsers = {
+    {"program", reprint_program},
+    {"placement", [](std::string_view text) { return to_string(parse_placements(text)); }},
+    {"rule", [](std::string_view text) { return to_string(parse_rule(text)); }},
+    {"schema", [](std::string_view text) { return parse_schema(text).text; }},
+    {"json", [](std::string_view text) { return to_json(parse_json(decode_text(std::string(text)))); }},
+    {"yaml", [](std::string_view text) { return to_json(parse_yaml(decode_text(std::string(text)))); }},
+};
+
+}  // namespace
+
+bool feed_parser(std::string_view parser, std::string_view input) {
+  const Reprint reprint = kParsers.at(parser);
+  std::string printed;
+  try {
+    printed = reprint(input);
+  } catch (const InvalidInput&) {
+    return false;
+  }
+  // YAML prints as JSON, where broken UTF-8 can make two keys alike, and aliases can nest past the limit.
+  if (parser != "yaml" && reprint(printed) != printed) throw std::logic_error("does not read back: " + printed);
+  return true;
+}
+
+}  // namespace shardsim
