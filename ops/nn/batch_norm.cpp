@@ -27,11 +27,11 @@ struct Channels {
     dims[0] = 0;
     return dims;
   }
-  /// A per-channel vector in float64, shaped to broadcast against the input.
+  /// A per-channel vector, shaped to broadcast against the input.
   Traced spread(Traced vector) const {
     if (!vector.defined()) return vector;
     for (int dim = 2; dim < input.ndim(); ++dim) vector = vector.call("unsqueeze", {-1});
-    return precise(vector);
+    return vector;
   }
   /// The reverse, for a statistic with the input's number of dims.
   Traced as_vector(const Traced& statistic) const { return statistic.call("squeeze.dims", {other_dims()}); }
@@ -142,7 +142,7 @@ std::vector<Traced> expand_forward(const TracedCall& call) {
 
   const double momentum = call.real("momentum");
   const auto blend = [&](const char* running, const Traced& statistic) {
-    return (channels.as_vector(statistic) * momentum + precise(call.input(running)) * (1 - momentum)).to(parameters);
+    return (channels.as_vector(statistic) * momentum + call.input(running).to(DType::float64) * (1 - momentum)).to(parameters);
   };
   const double count = channels.population(0).count();
   outputs.push_back(blend("running_mean", mean));

@@ -72,7 +72,7 @@ Shape output_shape(const Call& call) {
     } else {
       refuse("output_padding is {}, but must be below the stride or the dilation", to_string(extra));
     }
-    if (output.back() < 1 || (size == 0 && input[0] > 0)) {
+    if (output.back() < (call.flag("transposed") ? 0 : 1) || (size == 0 && input[0] > 0)) {
       refuse("dim {} has size {}, too small for a window that spans {} with padding {}", dim + 2, size, span,
              geometry.padding[dim]);
     }

@@ -31,7 +31,7 @@ std::vector<double> values_or(const Call& call, const char* argument, int64_t co
   return call.has(argument) ? call.tensor(argument).to_doubles() : std::vector<double>(count, fallback);
 }
 
-Traced precise(const Traced& tensor) { return tensor.defined() ? tensor.to(DType::float64) : tensor; }
+Traced precise(const Traced& tensor) { return completed(tensor).to(DType::float64); }
 
 Traced completed_mean(const Traced& tensor, const Shape& dims) {
   int64_t count = 1;

@@ -43,7 +43,7 @@ DType parameter_dtype(const Call& call, std::initializer_list<const char*> param
 /// An optional argument's values, or `count` times `fallback`.
 std::vector<double> values_or(const Call& call, const char* argument, int64_t count, double fallback);
 
-/// In float64. `None` stays `None`.
+/// In float64. Whatever is pending is reduced first: once, and in the narrower dtype.
 Traced precise(const Traced& tensor);
 /// The mean over `dims`, which stay with size 1, with nothing pending.
 Traced completed_mean(const Traced& tensor, const Shape& dims);
