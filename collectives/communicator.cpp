@@ -45,10 +45,13 @@ const Communicator::Scheduled& Communicator::schedule(const TensorSpec& source, 
   auto found = std::find_if(recent_.begin(), recent_.end(),
                             [&](const auto& scheduled) { return scheduled->serves(source, step, ranks); });
   if (found == recent_.end()) {
+    // A lone rank's step that moves no bytes must not count on the other ranks that are hosted here.
+    const bool alone = ranks.size() == 1 && step.cost.traffic == 0;
+    const Hosting hosting = alone ? Hosting{hosting_.ranks, hosting_.ranks} : hosting_;
     recent_.resize(std::min(recent_.size(), schedules_to_keep(ranks.size()) - 1));
     recent_.push_back(std::make_shared<const Scheduled>(
         Scheduled{source.meta.as_meta(), source.mesh, step, std::vector(ranks.begin(), ranks.end()),
-                  Schedule(move_of(source, step), hosting_, transport_.process(), ranks)}));
+                  Schedule(move_of(source, step), hosting, alone ? ranks[0] : transport_.process(), ranks)}));
     found = recent_.end() - 1;
   }
   std::rotate(recent_.begin(), found, found + 1);
@@ -58,6 +61,10 @@ const Communicator::Scheduled& Communicator::schedule(const TensorSpec& source, 
 Tensors Communicator::redistribute(const Plan& plan, std::span<const int> ranks, Tensors pieces) {
   check_count(ranks, pieces);
   if (ranks.empty()) return pieces;
+  if (plan.cost.traffic == 0 && ranks.size() > 1 && std::ssize(ranks) < hosting_.rank_count(transport_.process())) {
+    for (size_t i = 0; i < ranks.size(); ++i) pieces[i] = redistribute(plan, ranks.subspan(i, 1), {pieces[i]})[0];
+    return pieces;
+  }
   bool possible = true;
   for (const PlanStep& step : plan.steps) {
     const Schedule& scheduled = schedule(plan.source, step, ranks).schedule;
