@@ -142,7 +142,7 @@ class Grammar {
     value("--count", "N", "Stop after N programs", [&](Text text) { options_.count = parse_count(text); });
     value("--seconds", "SECONDS", "Stop after this long", [&](Text text) { options_.seconds = parse_seconds(text); });
     path("--out", "FOLDER", options_.out, "Save failing programs here as scenarios");
-    ops("Draw only this op");
+    ops("Make half of the calls those of this op");
     planner_flag();
     common_flags();
   }

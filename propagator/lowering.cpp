@@ -182,7 +182,7 @@ void check_write(const BaseCall& base, const Write& write, const Tensor& output,
            to_string(target.shape()));
   }
   if (!can_cast(output.dtype(), target.dtype())) {
-    refuse("{}: a {} result cannot be written to a {} tensor", name, to_string(output.dtype()),
+    refuse("{}: a result of {} cannot be written to a tensor of {}", name, to_string(output.dtype()),
            to_string(target.dtype()));
   }
   if (same_shape && overlaps_itself(target)) {
