@@ -124,6 +124,11 @@ SampledArguments sample_bucketize(Sampler& sampler) {
           {{"out_int32", sampler.chance()}, {"right", sampler.chance()}}};
 }
 
+/// ATen stores the coordinates dim by dim.
+Tensors nonzero(const Call& call) {
+  return {nonzero_coordinates(call.tensor("self")).transpose(0, 1).clone().transpose(0, 1)};
+}
+
 Tensors nonzero_shapes(const Call& call) {
   const Tensor self = call.tensor("self");
   return {Tensor::meta({self.numel(), self.ndim()}, DType::int64)};
@@ -160,7 +165,7 @@ void register_inspections(Registry& registry) {
       .samples(sample_bucketize);
   registry.define("aten::nonzero(Tensor self) -> Tensor")
       .shapes(nonzero_shapes)
-      .kernel([](const Call& call) { return Tensors{nonzero_coordinates(call.tensor("self"))}; })
+      .kernel(nonzero)
       .data_dependent_shape()
       .no_accumulation()
       .samples(sample_one_tensor);
