@@ -1,0 +1,1 @@
+shardsim_test(nn_ops_test)
