@@ -90,7 +90,8 @@ std::string line_row(const LineTrace& line, bool failing) {
     }
   }
   return fmt::format("<tr{}><td class=n><small>{}</small><td><code>{}</code><td>{}<td>{}\n",
-                     failing ? " class=failing" : "", line.number, escape_markup(line.text), item_lines(results),
+                     failing ? " class=failing" : "", line.number,
+                     line.number == 0 ? "<small>inputs</small>" : escape_markup(line.text), item_lines(results),
                      item_lines(collectives));
 }
 

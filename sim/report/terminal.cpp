@@ -58,7 +58,8 @@ std::string shell_word(const std::string& word) {
 std::string paint(Color color, std::string_view text) {
   static const bool enabled = [] {
     const char* no_color = std::getenv("NO_COLOR");
-    return (no_color == nullptr || *no_color == '\0') && is_terminal(STDOUT_FILENO);
+    // mpirun makes standard output a terminal even where its own goes to a file, but not standard error.
+    return (no_color == nullptr || *no_color == '\0') && is_terminal(STDOUT_FILENO) && is_terminal(STDERR_FILENO);
   }();
   constexpr const char* kCodes[] = {"1;31", "32", "33", "2", "1"};
   return enabled ? fmt::format("\033[{}m{}\033[0m", kCodes[static_cast<int>(color)], text) : std::string(text);

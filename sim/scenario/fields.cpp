@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sim/scenario/limits.hpp"
 #include "sim/scenario/text.hpp"
 #include "tensor/layout.hpp"
 #include "tensor/suggest.hpp"
@@ -239,13 +238,7 @@ Mesh resized(const Mesh& mesh, const std::vector<int>& sizes) {
 
 Shape read_shape(const Node& node) {
   Shape shape = read_sizes(node, "'shape'");
-  at_line(node.line(), "'shape'", [&] {
-    element_count(shape);
-    // Sizes beside a zero count too, since strides and reductions multiply them.
-    double count = 1;
-    for (const int64_t size : shape) count *= static_cast<double>(std::max<int64_t>(size, 1));
-    if (count > kMaxTensorElements) reject("{} is past the limit of {} elements", to_string(shape), kMaxTensorElements);
-  });
+  at_line(node.line(), "'shape'", [&] { element_count(shape); });
   return shape;
 }
 

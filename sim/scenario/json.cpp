@@ -74,6 +74,8 @@ class JsonReader {
     if (quoted != std::string::npos) cause.replace(quoted, token.size(), excerpt(token));
     if (cause.ends_with("expected end of input")) cause += " (several records go in a .jsonl file, one a line)";
     const std::string_view before(text_.data(), last_read_);
+    if (trimmed(before).ends_with(',') && (*last_read_ == '}' || *last_read_ == ']'))
+      cause = "a comma follows the last item";
     reject_at(line(), "not valid JSON at column {}: {}", before.size() - (before.rfind('\n') + 1) + 1, cause);
   }
 

@@ -7,6 +7,7 @@ namespace shardsim {
 // What the readers accept. docs/limits.md lists these for users.
 
 inline constexpr int64_t kMaxFileBytes = int64_t{256} << 20;
+inline constexpr int64_t kMaxFileRecords = int64_t{1} << 20;
 /// YAML is parsed many times slower than JSON, and with more memory.
 inline constexpr int64_t kMaxYamlDocumentBytes = int64_t{8} << 20;
 /// Numbers, strings, lists and maps in one record.
@@ -15,7 +16,5 @@ inline constexpr int64_t kMaxRecordValues = int64_t{1} << 24;
 inline constexpr int64_t kMaxAliasExpansion = int64_t{1} << 22;
 /// Of lists and maps in a file, and of calls and lists in a program line.
 inline constexpr int kMaxNesting = 100;
-/// Leaves room to count a tensor's bytes in 64 bits.
-inline constexpr int64_t kMaxTensorElements = int64_t{1} << 56;
 
 }  // namespace shardsim

@@ -25,9 +25,24 @@ std::vector<std::string> sorted(const std::unordered_set<std::string>& names) {
   return list;
 }
 
+void check_op_name(const std::string& name, const Registry& registry, const std::unordered_set<std::string>& bound) {
+  try {
+    registry.overloads(name);
+  } catch (const InvalidInput&) {
+    const size_t dot = name.find('.');
+    const std::string owner = name.substr(0, dot);
+    if (dot == std::string::npos || name.find('.', dot + 1) != std::string::npos) throw;
+    if (owner == "torch" || owner == "F")
+      reject("unknown op '{}'; programs call ATen's ops, with no '{}.' before them", name, owner);
+    if (bound.contains(owner))
+      reject("unknown op '{}'; tensors have no methods, so write {}({}, ...)", name, name.substr(dot + 1), owner);
+    throw;
+  }
+}
+
 void check_expression(const Expression& expression, const Registry& registry,
                       const std::unordered_set<std::string>& bound) {
-  if (expression.kind == Expression::Kind::call) registry.overloads(expression.name);
+  if (expression.kind == Expression::Kind::call) check_op_name(expression.name, registry, bound);
   if (expression.kind == Expression::Kind::name && !bound.contains(expression.name)) {
     std::vector<std::string> known = sorted(bound);
     known.insert(known.end(), {"True", "False", "None"});
@@ -142,8 +157,11 @@ OwnOp register_op(const Node& entry, Registry& registry) {
     const Node* body = entry.find("body");
     if (body == nullptr) return registry.declare(op.schema);
     op.body = read_body(*body, schema);
-    registry.define(op.schema).decomposition(
-        [body = op.body, schema](const TracedCall& call) { return run_body(body, schema, call); });
+    const Op* known = registry.find(schema.qualified_name());
+    if (known != nullptr && !known->built_in) reject("{} is defined already", known->name);
+    registry.define(op.schema, Replace::yes).decomposition([body = op.body, schema](const TracedCall& call) {
+      return run_body(body, schema, call);
+    });
   });
   return op;
 }

@@ -50,10 +50,15 @@ struct Stretch {
   int line = 1;
 };
 
+void add_stretch(std::vector<Stretch>& stretches, Stretch stretch) {
+  if (stretches.size() == kMaxFileRecords) reject("the file holds more than the limit of {} records", kMaxFileRecords);
+  stretches.push_back(stretch);
+}
+
 std::vector<Stretch> json_lines(std::string_view text) {
   std::vector<Stretch> lines;
   for_each_line(text, [&](std::string_view line, int number) {
-    if (!holds_nothing(line) && !trimmed(line).starts_with("//")) lines.push_back({line, number});
+    if (!holds_nothing(line) && !trimmed(line).starts_with("//")) add_stretch(lines, {line, number});
   });
   return lines;
 }
@@ -67,13 +72,38 @@ std::vector<Stretch> yaml_documents(std::string_view text) {
     if (marked) inside = false;
     if (!inside) {
       if (holds_nothing(line.substr(marked ? 3 : 0)) || line.starts_with('%')) return;
-      documents.push_back({line, number});
+      add_stretch(documents, {line, number});
       inside = true;
     }
     std::string_view& document = documents.back().text;
     document = {document.data(), std::min(line.data() + line.size() + 1, text.data() + text.size())};
   });
   return documents;
+}
+
+/// Undoes what copying from a page adds: a Markdown fence around the text, and no-break spaces in YAML.
+void clean_pasted_text(std::string& text, bool is_json) {
+  constexpr std::string_view kFence = "```";
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  if (trimmed(text).starts_with(kFence) && trimmed(text).ends_with(kFence)) {
+    text.erase(text.rfind(kFence));
+    const size_t first = std::min(text.find(kFence), text.size());
+    text.erase(first, text.find('\n', first) - first);
+  }
+  if (is_json) return;
+  size_t kept = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const bool is_space = std::string_view(text).substr(at).starts_with(kNoBreakSpace);
+    text[kept++] = is_space ? ' ' : text[at];
+    if (is_space) ++at;
+  }
+  text.resize(kept);
+}
+
+/// One value spread over many lines, which would give an error for each line if read as JSON Lines.
+bool is_pretty_printed(std::string_view text) {
+  text = trimmed(text);
+  return (text.starts_with("{\n") || text.starts_with("[\n")) && (text[2] == ' ' || text[2] == '\t');
 }
 
 Record unreadable(const std::string& file, std::string error) {
@@ -156,7 +186,8 @@ Document Record::open(DocumentKind wanted, std::string_view filter) const {
     if (root.is_list())
       reject("found a list; give each record its own '---' document, or its own line of a .jsonl file");
     root.entries(for_run ? "a scenario" : "a rule file");
-    if (const Node* name = root.find("name")) document.name = name->text("'name'");
+    if (const Node* name = root.find("name"); name != nullptr && !name->text("'name'").empty())
+      document.name = name->text("'name'");
 
     if (document.name.find(filter) == std::string::npos) {
       document.state = Document::State::filtered_out;
@@ -173,16 +204,18 @@ Document Record::open(DocumentKind wanted, std::string_view filter) const {
 }
 
 std::vector<Record> split_records(const std::string& file, std::string text) {
-  const auto file_text = std::make_shared<const std::string>(std::move(text));
   const std::string extension = extension_of(file);
-  const bool is_json_lines = extension == ".jsonl" || extension == ".ndjson";
-  const bool is_json = is_json_lines || extension == ".json";
+  const bool is_json = extension == ".json" || extension == ".jsonl";
+  clean_pasted_text(text, is_json);
+  const auto file_text = std::make_shared<const std::string>(std::move(text));
 
   std::vector<Stretch> stretches;
-  if (!trimmed(*file_text).empty()) {
-    stretches = is_json_lines ? json_lines(*file_text)
-                : is_json     ? std::vector<Stretch>{{*file_text}}
-                              : yaml_documents(*file_text);
+  if (!is_json) {
+    stretches = yaml_documents(*file_text);
+  } else if (extension == ".jsonl" && !is_pretty_printed(*file_text)) {
+    stretches = json_lines(*file_text);
+  } else if (!trimmed(*file_text).empty()) {
+    stretches = {{*file_text}};
   }
   if (stretches.empty()) return {unreadable(file, "the file is empty, or holds only comments")};
 

@@ -4,6 +4,7 @@
 
 #include "ops/builtin.hpp"
 #include "propagator/evaluate.hpp"
+#include "sim/checker/rule_file.hpp"
 #include "sim/scenario/text.hpp"
 #include "sim/scenario/writer.hpp"
 #include "tests/text_assertions.hpp"
@@ -109,6 +110,13 @@ TEST(Reader, AnOwnOpComputesItsBody) {
   EXPECT_EQ(outputs[1].to_doubles(), (std::vector<double>{-2, 6}));
 }
 
+TEST(Reader, AnOwnOpMayReplaceABuiltInOneButNotAnotherOwn) {
+  const std::string start = "mesh: 2\nprogram: relu(arange(2))\nops:\n";
+  const std::string op = "  - {schema: 'aten::relu(Tensor self) -> Tensor', body: return neg(self)}\n";
+  EXPECT_EQ(read(start + op).own_registry->find("aten.relu.default")->origin, Origin::decomposition);
+  EXPECT_TRUE(rejected_at(5, "defined already", [&] { read(start + op + op); }));
+}
+
 TEST(Reader, TakesInputAsPeopleTypeIt) {
   for (const char* mesh : {"[2, 4]", "2x4", "2 X 4", "(2, 4)", "2×4", "{a: 2, b: '4'}"}) {
     EXPECT_EQ(to_string(read_tensor(mesh, "{shape: 3}").spec.mesh), "2x4") << mesh;
@@ -188,6 +196,8 @@ TEST(Reader, RejectsWhatRefersToNothing) {
   const std::pair<const char*, const char*> cases[] = {
       {"  y = rellu(input)", "did you mean"},
       {"  y = neg(inptu)", "program line 2: unknown name 'inptu'; did you mean 'input'?"},
+      {"  y = input.relu()", "write relu(input, ...)"},
+      {"  y = torch.relu(input)", "no 'torch.'"},
       {"  y = neg(y)", "unknown name 'y'"},
       {"  y = sum(input, dtype=float32)", "did you mean 'torch.float32'?"},
       {"  y = redistribute(input, [R, R])", "do not fit the mesh"},
@@ -208,15 +218,16 @@ TEST(Reader, RejectsWhatRefersToNothing) {
   EXPECT_TRUE(rejected_at(2, "nothing to verify", [] { read("mesh: 2\nprogram: '# later'"); }));
 }
 
+std::string keys(const Node& object) {
+  std::vector<std::string> names;
+  for (const Node::Entry& entry : object.find("properties")->entries("")) names.push_back(entry.key);
+  return "its keys are " + joined(names, ", ") + ".";
+}
+
 /// The reader's messages list the keys or choices that it knows; the schema must list the same.
 TEST(JsonSchema, ListsWhatTheReaderKnows) {
   const Node schema = parse_json(read_text_file(SHARDSIM_SOURCE_DIR "/docs/scenario.schema.json"));
   const Node& definitions = *schema.find("definitions");
-  const auto keys = [](const Node& object) {
-    std::vector<std::string> names;
-    for (const Node::Entry& entry : object.find("properties")->entries("")) names.push_back(entry.key);
-    return "its keys are " + joined(names, ", ") + ".";
-  };
   const auto choices = [&](const char* definition) {
     std::vector<std::string> names;
     for (const Node& item : definitions.find(definition)->find("enum")->items("")) names.push_back(item.text(""));
@@ -241,6 +252,13 @@ TEST(JsonSchema, ListsWhatTheReaderKnows) {
     EXPECT_FALSE(read_scenario(document, builtin_ops()));
     EXPECT_TRUE(holds(document.error + ".", listed));
   }
+}
+
+TEST(JsonSchema, ListsTheKeysOfARuleFile) {
+  Document document = split_records("r.yaml", "zzzzzz: 1")[0].open(DocumentKind::rule_file);
+  EXPECT_FALSE(document.interpret([](const Node& root) { read_rule_file(root, builtin_ops()); }));
+  EXPECT_TRUE(
+      holds(document.error + ".", keys(parse_json(read_text_file(SHARDSIM_SOURCE_DIR "/docs/rule-file.schema.json")))));
 }
 
 }  // namespace

@@ -60,6 +60,7 @@ TEST(Node, NamesTheLineAndCauseOfBadText) {
   EXPECT_TRUE(rejected_at(2, "duplicate key 'a'", [] { parse_json("{\"a\": 1,\n\"a\": 2}"); }));
   EXPECT_TRUE(rejected_at(2, "not valid JSON at column 6", [] { parse_json("{\"a\": 1,\n\"b\": }"); }));
   EXPECT_TRUE(rejected_at(2, ".jsonl", [] { parse_json("{}\n{}"); }));
+  EXPECT_TRUE(rejected_at(2, "a comma follows the last item", [] { parse_json("[1,\n]"); }));
   EXPECT_TRUE(rejected_at(2, "tab", [] { parse_yaml("a:\n\tb: 1\n"); }));
   EXPECT_TRUE(rejected_at(1, "not closed", [] { parse_yaml("a: [1, 2\n"); }));
   EXPECT_TRUE(rejected_at(2, "control character", [] { parse_yaml("a: 1\n\x04\nb: 2\n"); }));
@@ -113,6 +114,17 @@ TEST(Records, OneBadRecordLeavesTheOthersReadable) {
     EXPECT_EQ(documents[2].state, State::ready);
     EXPECT_EQ(documents[2].name, "s:5");
   }
+}
+
+TEST(Records, PastedTextIsCleanedAndKeepsItsLines) {
+  const Document yaml = open_all(split_records("s.yaml", "```yaml\nname:\u00A0pasted\n```\n")).at(0);
+  EXPECT_EQ(yaml.name, "pasted");
+  EXPECT_EQ(yaml.source.line, 2);
+  EXPECT_EQ(open_all(split_records("s.json", "```\n{\"name\": \"a\u00A0b\"}\n```")).at(0).name, "a\u00A0b");
+
+  const std::vector<Document> list = open_all(split_records("s.jsonl", "[\n  {},\n  {}\n]\n"));
+  ASSERT_EQ(list.size(), 1U);
+  EXPECT_TRUE(holds(list[0].error, "found a list"));
 }
 
 TEST(Records, AnEmptyFileIsInvalid) {
