@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
 #include "sim/scenario/writer.hpp"
 
@@ -60,16 +61,6 @@ std::vector<Scenario> simplifications(const Scenario& scenario) {
     }
   }
   return simpler;
-}
-
-Node failure_json(const Failure& failure) {
-  Node ranks = Node::list();
-  for (const int rank : failure.ranks) ranks.add(rank);
-  return Node::map()
-      .set("kind", to_string(failure.kind))
-      .set("line", failure.line)
-      .set("ranks", ranks)
-      .set("message", failure.message);
 }
 
 }  // namespace

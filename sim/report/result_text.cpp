@@ -23,16 +23,6 @@ std::string labelled_lines(const std::vector<std::pair<std::string, std::string>
   return text;
 }
 
-Node failure_json(const Failure& failure) {
-  Node ranks = Node::list();
-  for (const int rank : failure.ranks) ranks.add(rank);
-  return Node::map()
-      .set("kind", to_string(failure.kind))
-      .set("line", failure.line)
-      .set("ranks", ranks)
-      .set("message", failure.message);
-}
-
 }  // namespace
 
 SourceLocation location_of(const ScenarioResult& result) {
@@ -61,6 +51,16 @@ std::string explain_result(const ScenarioResult& result, const std::string& repe
   rows.insert(rows.end(), failure.details.begin(), failure.details.end());
   rows.emplace_back("repeat", repeat_command);
   return fmt::format("{}: {}: {}\n{}", place, headline(failure), printable(failure.message), labelled_lines(rows));
+}
+
+Node failure_json(const Failure& failure) {
+  Node ranks = Node::list();
+  for (const int rank : failure.ranks) ranks.add(rank);
+  return Node::map()
+      .set("kind", to_string(failure.kind))
+      .set("line", failure.line)
+      .set("ranks", ranks)
+      .set("message", failure.message);
 }
 
 std::string to_json(const ScenarioResult& result) {

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <string>
-#include <utility>
-#include <vector>
 
+#include "sim/scenario/node.hpp"
 #include "sim/verify/run.hpp"
 
 namespace shardsim {
@@ -20,6 +19,8 @@ std::string traffic_text(const ScenarioResult& result);
 /// For a failure or an invalid scenario: the place and the cause; then the program line, the details
 /// and the command that repeats it, one a line.
 std::string explain_result(const ScenarioResult& result, const std::string& repeat_command);
+
+Node failure_json(const Failure& failure);
 
 /// The row of `run --json`.
 std::string to_json(const ScenarioResult& result);
