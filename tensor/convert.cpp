@@ -121,6 +121,10 @@ void convert_run(std::byte* to, DType to_dtype, int64_t to_step, const std::byte
         wide, [&](auto zero) { narrow_run<decltype(zero)>(to, to_dtype, to_step, from, from_step, length); });
   }
   if (wide == to_dtype) return widen_run(to, to_step, from, from_dtype, from_step, length);
+  // Masks beside float32 tensors are common enough to skip the step through int64.
+  if (from_dtype == DType::boolean && to_dtype == DType::float32) {
+    return cast_numbers<float, uint8_t>(to, to_step, from, from_step, length);
+  }
   alignas(8) std::byte block[kBlock * 8];
   for (int64_t done = 0; done < length; done += kBlock) {
     const int64_t count = std::min(kBlock, length - done);

@@ -103,6 +103,8 @@ bool nests_as(const Node& node, const Shape& shape, size_t dim) {
 bool holds_exactly(DType dtype, const Scalar& value) {
   const double real = value.to_double();
   if (value.is_floating() && (real != std::trunc(real) || std::abs(real) >= 0x1p63)) return false;
+  // The largest int64 values round up to 2^63 as doubles.
+  if (dtype == DType::int64) return true;
   return real >= lowest_value(dtype) && real <= highest_value(dtype);
 }
 
