@@ -24,6 +24,12 @@ void pick_rules(RuleSet& r) {
   if (r.call().tensors().size() == 2) r.passes(Pick, {0, 1});
 }
 
+/// For ops that pass over NaN: one NaN piece makes its element NaN, yet the other pieces would count.
+template <void (*Rules)(RuleSet&)>
+void unless_floating(RuleSet& r) {
+  if (!is_floating(r.outputs()[0].dtype())) Rules(r);
+}
+
 /// On bool, `or` is the maximum and `and` the minimum.
 template <void (*Rules)(RuleSet&)>
 void if_all_bool(RuleSet& r) {
@@ -101,10 +107,10 @@ void register_bounds(Registry& registry) {
   }
   define(registry, binary("fmax"),
          {in_double([](double a, double b) { return std::fmax(a, b); }) | kLarger, Types::any,
-          pick_rules<Reduction::max>});
+          unless_floating<pick_rules<Reduction::max>>});
   define(registry, binary("fmin"),
          {in_double([](double a, double b) { return std::fmin(a, b); }) | kSmaller, Types::any,
-          pick_rules<Reduction::min>});
+          unless_floating<pick_rules<Reduction::min>>});
 
   define_clamp(registry, "clamp(Tensor self, Scalar? min=None, Scalar? max=None)", 3, rises);
   define_clamp(registry, "clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None)", 3, rises_in_each);

@@ -114,6 +114,7 @@ void check_types(Types types, DType dtype) {
 void check_fits(const Call& call, Arg arg, DType dtype) {
   if (!call.value(arg).is_number() || dtype == DType::boolean) return;
   const Scalar& number = call.scalar(arg);
+  if (dtype == DType::int64 && !number.is_floating()) return;
   const double value = number.to_double();
   if (is_floating(dtype) && !std::isfinite(value)) return;
   const double lowest = dtype == DType::uint8 && !number.is_floating() ? -highest_value(dtype) : lowest_value(dtype);

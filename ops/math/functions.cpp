@@ -77,10 +77,6 @@ constexpr Formula kRoundToDecimals = on_floats([](auto x, auto decimals) {
   return decimals < 0 ? std::nearbyint(x / scale) * scale : std::nearbyint(x * scale) / scale;
 });
 
-void check_decimals(const Call& call, DType dtype) {
-  if (call.integer("decimals") != 0) check_types(Types::floats, dtype);
-}
-
 /// Fills in the replacements that a call of `nan_to_num` leaves out.
 Call with_replacements(Call call) {
   const DType dtype = call.tensor("self").dtype();
@@ -106,9 +102,7 @@ void register_rounding(Registry& registry) {
   define_rounding<::floor>(registry, "floor");
   define_rounding<::trunc>(registry, "trunc");
   define_rounding<::nearbyint>(registry, "round");
-  define(
-      registry, "round.decimals(Tensor self, *, int decimals)",
-      {.formula = kRoundToDecimals | kSameInteger, .types = Types::numbers, .pending = rises, .check = check_decimals});
+  define(registry, "round.decimals(Tensor self, *, int decimals)", {kRoundToDecimals, Types::floats, rises});
   define(registry, unary("frac"), {in_double([](double x) { return x - std::trunc(x); }), Types::floats});
 
   const Elementwise sign = {on_all([](auto x) { return (x > 0) - (x < 0); }), Types::any, rises};

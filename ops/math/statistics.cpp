@@ -79,6 +79,7 @@ enum class Spread : bool { variance, deviation };
 enum class WithMean : bool { no, yes };
 
 double degrees_of_freedom(const Call& call, const ReducedDims& dims) {
+  if (dims.length() == 0) return 0;
   double correction = call.has("correction") ? call.real("correction") : 1;
   if (call.has("unbiased") && !call.flag("unbiased")) correction = 0;
   return std::max(0.0, static_cast<double>(dims.length()) - correction);

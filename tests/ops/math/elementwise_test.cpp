@@ -58,6 +58,11 @@ TEST(Elementwise, IntegersWrap) {
   EXPECT_TRUE(holds(run("remainder", {lowest, -1}), {0}));
 }
 
+TEST(Elementwise, TheLargestInt64IsAValidParameter) {
+  constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
+  EXPECT_EQ(run("clamp_min", {vector_of({1}, int64), kHighest}).to_integers()[0], kHighest);
+}
+
 TEST(Elementwise, DivisionsRoundEachInItsOwnWay) {
   for (const DType dtype : {int32, float32}) {
     const Tensor a = vector_of({7, -7, 7, -7}, dtype);

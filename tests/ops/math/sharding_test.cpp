@@ -59,6 +59,14 @@ TEST(PendingValues, ExtremesAreCompletedWhereALosingPieceCouldWin) {
                      "values: [3]", kAnyTraffic));
 }
 
+TEST(PendingValues, AreCompletedBeforeOpsThatPassOverNan) {
+  const char* x = "shape: [1], placements: [P(max)], locals: [[nan], [5]]";
+  EXPECT_TRUE(passes("2", x, "y = fmax(x, ones([1]))", "values: [1]", kAnyTraffic));
+  EXPECT_TRUE(passes("2", x, "y = nan_to_num(x)", "values: [0]", kAnyTraffic));
+  EXPECT_TRUE(passes("2", "shape: [1], placements: [P(sum)], locals: [[nan], [5]]", "y = nansum(x)", "values: [0]",
+                     kAnyTraffic));
+}
+
 TEST(ShardedReductions, NeedNoTrafficEvenWithEmptyShards) {
   const char* x = "shape: [5], placements: [S(0)], values: [-1, -2, -4, -8, -5]";
   EXPECT_TRUE(passes("4", x, "y = mean(x)", "values: [-4]"));
