@@ -21,7 +21,7 @@ struct Option {
   size_t rule = 0;
   Score score;
   /// The bytes of the tensors that it would move. Options that move less are tried first.
-  int64_t disturbed = 0;
+  double disturbed = 0;
 };
 
 /// A redistribution that strategies pay for: of an input before the call, or of an output after it.
@@ -36,6 +36,7 @@ struct Transfer {
   /// Nothing for placements whose reductions do not commute.
   std::unordered_map<uint64_t, std::optional<Cost>> costs = {};
 
+  double bytes() const { return static_cast<double>(tensor->bytes()) * static_cast<double>(count); }
   const Placement& under(const Rule& rule) const { return is_input ? rule.inputs[index] : rule.outputs[index]; }
 };
 
@@ -128,7 +129,7 @@ class Search {
         const auto [from, to] = ends(transfer, rule, axis);
         reachable &= !transfer.is_input || may_become(from, to);
         if (!from.is_replicate() && !lies_alike(from, to)) {
-          option.disturbed += transfer.tensor->bytes() * transfer.count * (to.is_shard() ? 1 : 2);
+          option.disturbed += transfer.bytes() * (to.is_shard() ? 1 : 2);
         }
       }
       if (!reachable) continue;
@@ -170,9 +171,8 @@ class Search {
       if (to.is_replicate() && from.is_replicate()) holders *= size;
     }
     const double sends = addends > 1 ? addends - 1 + receivers - 1 : receivers - holders;
-    const double bytes = static_cast<double>(transfer.tensor->bytes()) * static_cast<double>(transfer.count);
     constexpr double kLargestExact = 0x1p53;
-    return static_cast<int64_t>(std::min(sends * kept_pending * bytes, kLargestExact));
+    return static_cast<int64_t>(std::min(sends * kept_pending * transfer.bytes(), kLargestExact));
   }
 
   /// The cost of a transfer under the whole path.
@@ -189,8 +189,8 @@ class Search {
       steps_ += kStepsPerCost;
       const Cost one = transfer.is_input ? selection_.cost_between(*transfer.tensor, *transfer.fixed, scratch_)
                                          : selection_.cost_between(*transfer.tensor, scratch_, *transfer.fixed);
-      entry->second = Cost{one.traffic * transfer.count, one.collectives * transfer.count,
-                           one.seconds * static_cast<double>(transfer.count)};
+      entry->second = Cost{std::min(one.traffic, kMaxScoredTraffic / transfer.count) * transfer.count,
+                           one.collectives * transfer.count, one.seconds * static_cast<double>(transfer.count)};
     }
     return entry->second;
   }
@@ -201,7 +201,7 @@ class Search {
   void descend(size_t axis, const Score& score) {
     steps_ += static_cast<int64_t>(transfers_.size()) + 1;
     Score least = score;
-    for (const Transfer& transfer : transfers_) least.traffic += least_traffic(transfer, axis);
+    for (const Transfer& transfer : transfers_) least += Cost{least_traffic(transfer, axis)};
     if (beaten(least)) return;
     if (axis == axes_) return finish_path(least);
     for (size_t option = 0; option < options_[axis].size() && steps_ <= kAllowance; ++option) {

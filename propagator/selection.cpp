@@ -71,7 +71,7 @@ Score& Score::operator+=(const Score& other) {
 
 Score& Score::operator+=(const Cost& cost) {
   seconds += cost.seconds;
-  traffic += cost.traffic;
+  traffic = std::min(traffic + std::min(cost.traffic, kMaxScoredTraffic), kMaxScoredTraffic);
   collectives += cost.collectives;
   return *this;
 }

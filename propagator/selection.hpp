@@ -9,6 +9,9 @@
 
 namespace shardsim {
 
+/// Sums of traffic stop here, so that they cannot overflow.
+inline constexpr int64_t kMaxScoredTraffic = int64_t{1} << 61;
+
 /// What strategies are ranked by, the weightiest first. Less is better.
 struct Score {
   /// Only with `PropagatorOptions::strict`.

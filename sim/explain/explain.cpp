@@ -11,6 +11,10 @@ namespace {
 
 using Outcome = Explanation::Outcome;
 
+/// The planner's count of one redistribution stops at the first, and totals must stay within an int64.
+constexpr int64_t kMaxMoveBytes = int64_t{1} << 56;
+constexpr int64_t kMaxTotalBytes = int64_t{1} << 62;
+
 /// Cuts give the longest part to the first rank, so rank 0 is the fullest.
 int64_t largest_piece_bytes(const TensorSpec& spec, bool shares_memory) {
   if (shares_memory) return 0;
@@ -113,7 +117,10 @@ class Explainer {
         dispatcher_(runtime_),
         interpreter_(dispatcher_) {
     runtime_.measure_memory = largest_piece_bytes;
-    runtime_.check_memory = [this](int64_t bytes) { line_.peak_memory = std::max(line_.peak_memory, bytes); };
+    runtime_.check_memory = [this](int64_t bytes) {
+      line_.peak_memory = std::max(line_.peak_memory, bytes);
+      check_limits();
+    };
     runtime_.on_decision = [this](const Query& query, const Decision& decision, int depth) {
       note_call(query, decision, depth);
     };
@@ -124,11 +131,13 @@ class Explainer {
     explanation_.source = scenario_.source;
     explanation_.mesh = scenario_.mesh;
     std::vector<std::string> input_names;
-    for (const TensorInput& input : scenario_.tensors) {
-      interpreter_.bind(input.name, dispatcher_.add_input(input.spec, input.name, [] { return Tensors(); }));
-      explanation_.inputs.emplace_back(input.name, input.spec);
-      input_names.push_back(input.name);
-    }
+    attempt([&] {
+      for (const TensorInput& input : scenario_.tensors) {
+        interpreter_.bind(input.name, dispatcher_.add_input(input.spec, input.name, [] { return Tensors(); }));
+        explanation_.inputs.emplace_back(input.name, input.spec);
+        input_names.push_back(input.name);
+      }
+    });
     const std::vector<std::vector<std::string>> unused = last_uses(scenario_.program, input_names);
     for (size_t index = 0; index < unused.size() && explanation_.outcome == Outcome::explained; ++index) {
       explain_line(scenario_.program[index], unused[index]);
@@ -145,15 +154,11 @@ class Explainer {
     line_.text = line.text;
     line_.peak_memory = dispatcher_.executor().ledger().live_bytes;
     dispatcher_.begin({.line = line.number}, 0);
-    try {
+    attempt([&] {
       if (const Statement* statement = usual_statement(line, scenario_.mesh.size())) execute(*statement, unused);
-    } catch (const DataDependent& error) {
-      stop(Outcome::incomplete, error);
-    } catch (const Refusal& error) {
-      stop(Outcome::refused, error);
-    } catch (const InvalidInput& error) {
-      stop(Outcome::invalid, error);
-    }
+      check_limits();
+    });
+    if (explanation_.outcome != Outcome::explained && line.file_line > 0) explanation_.source.line = line.file_line;
     note_moves();
     line_.notes = dispatcher_.take_notes();
     if (line.condition) line_.notes.emplace_back("ranks may differ here; this follows the branch that most take");
@@ -177,6 +182,27 @@ class Explainer {
     }
   }
 
+  void attempt(FunctionRef<void()> work) {
+    try {
+      work();
+    } catch (const DataDependent& error) {
+      stop(Outcome::incomplete, error);
+    } catch (const Refusal& error) {
+      stop(Outcome::refused, error);
+    } catch (const InvalidInput& error) {
+      stop(Outcome::invalid, error);
+    }
+  }
+
+  void check_limits() {
+    note_moves();
+    if (largest_move_ >= kMaxMoveBytes)
+      throw LimitExceeded("a redistribution is past the limit of 2^56 bytes of traffic");
+    if (std::max(line_.peak_memory, dispatcher_.executor().total_cost().traffic) >= kMaxTotalBytes) {
+      throw LimitExceeded("the traffic or a rank's memory is past the limit of 2^62 bytes");
+    }
+  }
+
   void stop(Outcome outcome, const Error& error) {
     explanation_.outcome = outcome;
     explanation_.message = error.what();
@@ -188,6 +214,7 @@ class Explainer {
     for (size_t i = line_.moves.size(); i < plans.size(); ++i) {
       line_.moves.push_back({plans[i], line_.calls.size()});
       line_.cost += plans[i]->cost;
+      largest_move_ = std::max(largest_move_, plans[i]->cost.traffic);
     }
   }
 
@@ -218,6 +245,7 @@ class Explainer {
   /// By the cached decision, since the layers of a model ask the same again and again.
   std::unordered_map<std::shared_ptr<const Decision>, std::vector<Decision>> candidates_;
   LineExplanation line_;
+  int64_t largest_move_ = 0;
   Explanation explanation_;
 };
 

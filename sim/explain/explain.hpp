@@ -70,6 +70,7 @@ struct Explanation {
   };
 
   std::string name;
+  /// Where the scenario starts, or the line that ended the explanation.
   SourceLocation source;
   Mesh mesh;
   Outcome outcome = Outcome::explained;

@@ -61,17 +61,13 @@ TEST_F(Search, CountsCompletingANumber) {
 }
 
 TEST_F(Search, TimeSteersTheChoiceOnATimedMesh) {
-  Query asked = query("t.mm", {2, 2}, {{{64, 8}, "S(0), S(0)"}, {{8, 64}, "S(1), S(1)"}});
-  const Decision by_traffic = decide(asked);
-  asked.mesh = Mesh({{"slow", 2, 1.0, 1e3}, {"fast", 2, 1e-6, 1e12}});
+  // Two all-to-alls move less than one all-gather, but each pays the latency.
+  Query asked = query("t.mm", {4}, {{{64, 64}, "S(0)"}, {{64, 64}, "S(1)"}});
+  EXPECT_EQ(decide(asked).cost.collectives, 2);
+  asked.mesh = Mesh({{"slow", 4, 1.0, 1e12}});
   const Decision by_time = decide(asked);
-  double seconds = 0;
-  for (size_t slot = 0; slot < 2; ++slot) {
-    const TensorSpec source{asked.call.tensors()[slot], asked.mesh, asked.placements[slot]};
-    seconds += redistribution_cost(source, by_traffic.inputs[slot]).seconds;
-  }
-  EXPECT_GT(by_time.cost.seconds, 0);
-  EXPECT_LE(by_time.cost.seconds, seconds);
+  EXPECT_EQ(by_time.cost.collectives, 1);
+  EXPECT_NEAR(by_time.cost.seconds, 1.0, 1e-3);
 }
 
 /// The least traffic over every combination of rules.

@@ -124,6 +124,16 @@ program: y = mm(x, redistribute(w, [R, S(1)]))
   EXPECT_EQ(to_string(found.lines[0].results[0].second.placements), "[S(0), S(1)]");
 }
 
+TEST(Explain, RejectsTrafficThatItCannotCount) {
+  const Explanation found = explain_text(R"(
+mesh: [1024, 1024]
+tensors: {x: {shape: [100000000, 100000000], placements: [S(0), S(1)]}}
+program: y = redistribute(x, [R, R])
+)");
+  EXPECT_EQ(found.outcome, Outcome::invalid);
+  EXPECT_NE(found.message.find("2^56"), std::string::npos);
+}
+
 TEST(Explain, NotesWhatDependsOnValues) {
   const Explanation found = explain_text(R"(
 mesh: 2
