@@ -3,6 +3,7 @@ project(shardsim VERSION 0.1.0 DESCRIPTION "Verifies tensor sharding on a CPU" L
 
 option(SHARDSIM_TESTS "Build the tests" ON)
 option(SHARDSIM_BENCHMARKS "Build the benchmarks" OFF)
+option(SHARDSIM_PYTHON "Build the Python extension module" OFF)
 option(SHARDSIM_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(SHARDSIM_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -28,6 +29,9 @@ target_compile_features(shardsim PUBLIC cxx_std_20)
 target_link_options(shardsim PRIVATE LINKER:-Bsymbolic-functions)
 
 add_subdirectory(cli)
+if(SHARDSIM_PYTHON)
+  add_subdirectory(python)
+endif()
 if(SHARDSIM_TESTS)
   enable_testing()
   add_subdirectory(tests)

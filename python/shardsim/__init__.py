@@ -1,0 +1,26 @@
+"""Verifies tensor sharding on a CPU. `shardsim.torch` does so for PyTorch's own rules and models."""
+
+from ._engine import Error, InvalidInput, Refusal, Tensor, __version__
+from .commands import check, discover, explain, run
+from .ops import Op
+from .results import CheckResult, Discovery, Explanation, Failure, Results, RuleResult, RunResult
+
+__all__ = [
+    "CheckResult",
+    "Discovery",
+    "Error",
+    "Explanation",
+    "Failure",
+    "InvalidInput",
+    "Op",
+    "Refusal",
+    "Results",
+    "RuleResult",
+    "RunResult",
+    "Tensor",
+    "__version__",
+    "check",
+    "discover",
+    "explain",
+    "run",
+]

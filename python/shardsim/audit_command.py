@@ -1,0 +1,124 @@
+"""`shardsim audit`"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from . import _engine
+from .results import CheckResult
+from .streams import redirected
+
+_EXIT_BAD_INPUT = 2
+_EXIT_INTERRUPTED = 130
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**63:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 0 to 2^63 - 1")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="shardsim audit",
+        description="Checks the sharding rules that the installed PyTorch's DTensor really applies.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--op", action="append", default=[], metavar="NAME", help="an overload such as aten.gather.default, or an op")
+    add("--all", action="store_true", help="every op that DTensor registers, or serves by its decomposition")
+    add(
+        "--import",
+        action="append",
+        default=[],
+        dest="modules",
+        metavar="FILE",
+        help="a file or module with your ops; alone, audits what it registers",
+    )
+    add("--filter", default="", metavar="TEXT", help="only overloads whose names hold this text")
+    add("--json", action="store_true", help="print one JSON object an overload")
+    add(
+        "--emit",
+        nargs="?",
+        const=".",
+        metavar="FOLDER",
+        help="write a script that shows each fault on DTensor over gloo",
+    )
+    add("--seed", type=_seed, default=0, metavar="N")
+    add("--samples", type=_positive, default=12, metavar="N", help="calls for each overload (default: %(default)s)")
+    add(
+        "--trials", type=_positive, default=12, metavar="N", help="inputs for each rule and call (default: %(default)s)"
+    )
+    add("--jobs", type=_positive, metavar="N", help="worker processes (default: one for each core)")
+    add("--timeout", type=_positive, default=300, metavar="SECONDS", help="for one overload (default: %(default)s)")
+    add("--junit", default="", metavar="FILE", help="write a JUnit XML report")
+    add("--baseline", default="", metavar="FILE", help="pass where a finding is listed in this file")
+    add("--write-baseline", default="", metavar="FILE", help="list the findings in this file")
+    return parser
+
+
+def _emit(result: CheckResult, folder: Path) -> Iterator[Path]:
+    for number, rule in enumerate((rule for rule in result.rules if rule.script), start=1):
+        path = folder / f"{re.sub(r'[^A-Za-z0-9_]', '-', result.name)}-{number}.py"
+        _engine.write_file(str(path), rule.script)
+        yield path
+
+
+def _audit(options: argparse.Namespace, out: TextIO) -> int:
+    ledger = _engine.Ledger("audit", "overload", options.junit, options.baseline, options.write_baseline)
+    if options.emit:
+        _engine.check_writable(str(Path(options.emit) / "script.py"))
+    from .torch.auditing import audit_each, import_ops, select_overloads
+
+    imported = import_ops(options.modules)
+    overloads = select_overloads(options.op, options.all, imported)
+    results = audit_each(
+        [op for op in overloads if options.filter in str(op)],
+        seed=options.seed,
+        samples=options.samples,
+        trials=options.trials,
+        jobs=options.jobs,
+        timeout=options.timeout,
+        modules=options.modules,
+    )
+    remarks = sys.stderr if options.json else out
+    for result in results:
+        known = ledger.add(result.name, result.status, result.refuted, result.headline, str(result), result.seconds)
+        text = f"KNOWN {result.name}: {result.headline}" if known else str(result)
+        print(result.to_json() if options.json else text, file=out, flush=True)
+        for path in _emit(result, Path(options.emit)) if options.emit else ():
+            print(f"  wrote {path}", file=remarks)
+    status, summary = ledger.close()
+    print(summary.rstrip("\n"), file=remarks)
+    return status
+
+
+def audit_command(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if not (options.op or options.all or options.modules):
+        parser.error("say what to audit: --op NAME, --all or --import FILE")
+    if _engine.launched_by_mpi():
+        parser.error("the audit starts its own processes; run it without mpirun, and see --jobs")
+    try:
+        # What kernels and imported files print must not spoil the rows.
+        with redirected(1, 2) as ours, open(ours, "w", closefd=False) as out:
+            return _audit(options, out)
+    except (_engine.Error, ImportError) as error:
+        print(f"shardsim: {error}", file=sys.stderr)
+        return _EXIT_BAD_INPUT
+    except BrokenPipeError:
+        return _EXIT_BAD_INPUT
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED

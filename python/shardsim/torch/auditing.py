@@ -1,0 +1,125 @@
+"""Chooses the overloads to audit, and audits each in a worker process."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import importlib
+import importlib.util
+import logging
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import _engine
+from ..results import CheckResult, Results
+from ..streams import redirected
+from . import _private, database
+from ._private import Overload
+from .auditor import AuditOptions, audit_overload, strategy_source
+from .calls import find_overloads, parameters
+from .samples import ops_with_examples
+from .workers import Lost, forked_map
+
+
+def _import(module: str) -> None:
+    path = Path(module)
+    if path.suffix != ".py":
+        sys.path.append(os.getcwd())
+        importlib.import_module(module)
+        return
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if spec is None or spec.loader is None or not path.is_file():
+        raise FileNotFoundError("there is no such file")
+    sys.path.append(str(path.resolve().parent))
+    loaded = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, loaded)
+    spec.loader.exec_module(loaded)
+
+
+def import_ops(modules: Sequence[str]) -> list[Overload]:
+    """Imports files or modules, and returns the overloads for which they register a strategy or an example."""
+    before = _private.registrations()
+    for module in modules:
+        try:
+            _import(module)
+        except Exception as error:
+            frames = [
+                f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).name == Path(module).name
+            ]
+            where = f"{module}:{frames[-1].lineno}" if frames else module
+            raise _engine.InvalidInput(f"{where}: cannot be imported: {type(error).__name__}: {error}") from error
+    changed = [op for op, functions in _private.registrations().items() if functions != before.get(op)]
+    return changed + ops_with_examples()
+
+
+def _every_overload() -> set[Overload]:
+    def reaches_dtensor(op: Overload) -> bool:
+        arguments = parameters(op).values()
+        # The `out=` form of a decomposed op would only repeat its findings.
+        takes_tensors = any(one.kind == "Tensor" for one in arguments) and not any(one.is_out for one in arguments)
+        return op.namespace == "aten" and takes_tensors and not _private.is_composite(op)
+
+    return set(_private.registrations()) | set(filter(reaches_dtensor, _private.decomposed_ops()))
+
+
+def _named(name: Any) -> list[Overload]:
+    found = [name] if isinstance(name, Overload) else find_overloads(str(name))
+    if not found:
+        nearest = difflib.get_close_matches(str(name), [str(op) for op in _every_overload()], n=1)
+        hint = f"did you mean '{nearest[0]}'?" if nearest else "an op of your own needs --import"
+        raise _engine.InvalidInput(f"PyTorch has no op '{name}'; {hint}")
+    return found
+
+
+def select_overloads(names: Iterable[Any], everything: bool, otherwise: Sequence[Overload] = ()) -> list[Overload]:
+    named = [op for name in names for op in _named(name)]
+    if everything:
+        return sorted(_every_overload() | {*named, *otherwise}, key=str)
+    return list(dict.fromkeys(named or otherwise))
+
+
+def _audit_quietly(op: Overload, options: AuditOptions) -> CheckResult:
+    """Runs in a worker. Most calls that an audit tries are odd, and PyTorch says so."""
+    warnings.simplefilter("ignore")
+    logging.disable(logging.ERROR)
+    torch.set_num_threads(1)
+    torch.manual_seed(options.seed)
+    with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno() if op.namespace == "aten" else 2):
+        return audit_overload(op, options)
+
+
+def audit_each(
+    overloads: Sequence[Overload], *, jobs: int | None = None, timeout: float = 300, **settings: Any
+) -> Iterator[CheckResult]:
+    """`settings` are those of `AuditOptions`."""
+    options = AuditOptions(**settings)
+    if any(op.namespace == "aten" for op in overloads):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            database.entries()  # Imported once, for all workers.
+    processes = jobs or len(os.sched_getaffinity(0))
+    results = forked_map(lambda index: _audit_quietly(overloads[index], options), len(overloads), processes, timeout)
+    for op, result in zip(overloads, results):
+        if isinstance(result, Lost) and result.crashed:
+            cautious, first = dataclasses.replace(options, cautious=True), result
+            (result,) = forked_map(lambda _, op=op, cautious=cautious: _audit_quietly(op, cautious), 1, 1, timeout)  # type: ignore[misc]
+            if not isinstance(result, Lost):
+                result.notes.append(f"only unvaried samples were used; on the others {first.reason}")
+        if isinstance(result, Lost):
+            result = CheckResult(str(op), "untested", [], 0, reason=result.reason, source=strategy_source(op))
+        yield result
+
+
+def audit(
+    *ops: Any, seed: int = 0, samples: int = 12, trials: int = 12, jobs: int | None = None, timeout: float = 300
+) -> Results[CheckResult]:
+    """Checks the rules that DTensor applies to these ops, given by name or as `torch.ops` objects."""
+    overloads = select_overloads(ops, everything=False)
+    return Results(audit_each(overloads, seed=seed, samples=samples, trials=trials, jobs=jobs, timeout=timeout))

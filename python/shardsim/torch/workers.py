@@ -1,0 +1,95 @@
+"""Runs jobs in forked processes, so that a kernel that crashes or hangs costs one job and not the audit."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import signal
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Stands for the result of a job that did not finish."""
+
+    reason: str
+    crashed: bool = False
+
+
+def _serve(job: Callable[[int], Any], connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
+    gc.freeze()  # Collections need not walk, and so copy, all that was inherited.
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    while parent.sentinel not in wait([connection, parent.sentinel]):
+        index = connection.recv()
+        try:
+            connection.send(job(index))
+        except Exception:
+            connection.send(Lost(traceback.format_exc()))
+
+
+class _Worker:
+    def __init__(self, job: Callable[[int], Any]) -> None:
+        self.connection, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(target=_serve, args=(job, theirs), daemon=True)
+        self.process.start()
+        theirs.close()
+        self.index = -1
+        self.deadline = 0.0
+
+    def start(self, index: int, timeout: float) -> None:
+        self.index, self.deadline = index, time.monotonic() + timeout
+        self.connection.send(index)
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.connection.close()
+
+    def result(self, timeout: float) -> Any:
+        """Ends the worker if it has none to give."""
+        try:
+            if self.connection.poll():
+                return self.connection.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            code = self.process.exitcode or 0
+            self.end()
+            cause = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+            return Lost(f"its process {cause}", crashed=True)
+        self.end()
+        return Lost(f"it took more than {timeout:g} seconds")
+
+
+def forked_map(job: Callable[[int], T], count: int, processes: int, timeout: float) -> Iterator[T | Lost]:
+    """`job(0)` to `job(count - 1)`, in order."""
+    waiting = deque(range(count))
+    finished: dict[int, T | Lost] = {}
+    idle: list[_Worker] = []
+    busy: list[_Worker] = []
+    try:
+        for index in range(count):
+            while index not in finished:
+                while waiting and len(busy) < processes:
+                    busy.append(idle.pop() if idle else _Worker(job))
+                    busy[-1].start(waiting.popleft(), timeout)
+                patience = max(0.0, min(worker.deadline for worker in busy) - time.monotonic())
+                ready = wait([worker.connection for worker in busy], patience)
+                for worker in [w for w in busy if w.connection in ready or w.deadline <= time.monotonic()]:
+                    finished[worker.index] = worker.result(timeout)
+                    busy.remove(worker)
+                    if not worker.connection.closed:
+                        idle.append(worker)
+            yield finished.pop(index)
+    finally:
+        for worker in idle + busy:
+            worker.end()

@@ -1,0 +1,117 @@
+import importlib.util
+import json
+import os
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from conftest import Python
+
+import shardsim
+
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+pytestmark = pytest.mark.skipif(not HAS_TORCH, reason="PyTorch is not installed")
+if HAS_TORCH:
+    import shardsim.torch
+    from shardsim.torch.workers import Lost, forked_map
+
+USER_OPS = Path(__file__).with_name("user_ops.py")
+FAULTS = {
+    "aten.mse_loss.default": "S(0), S(0) -> P(avg)",
+    "aten.mse_loss_backward.default": "R, S(0), S(0) -> S(0)",
+    "aten.gather.default": "S(1), S(1) -> S(1)",
+    "aten.embedding_dense_backward.default": "S(0), S(0) -> P(sum)",
+    "aten.fill_.Scalar": "P(sum) -> P(sum)",
+    "aten.linalg_vector_norm.default": "P(max) -> P(max)",
+    "aten.sum.default": "P(sum) -> P(sum)",
+}
+SOUND = {
+    "aten.mm.default": "S(1), S(0) -> P(sum)",
+    "aten.bmm.default": "S(0), S(0) -> S(0)",
+    "aten.embedding.default": "S(0), R -> MaskP",
+    "aten._softmax.default": "S(0) -> S(0)",
+    # DTensor rewrites the size argument of one, and applies the other's rule only to equal shards.
+    "aten.expand.default": "S(0) -> S(0)",
+    "aten.mean.default": "S(0) -> P(avg)",
+}
+
+
+@pytest.fixture(scope="module")
+def audited() -> shardsim.Results[shardsim.CheckResult]:
+    return shardsim.torch.audit(*FAULTS, *SOUND, "aten.argmax.default", "aten._fft_c2c.default")
+
+
+@pytest.mark.parametrize("op", FAULTS)
+def test_finds_known_fault(audited: shardsim.Results[shardsim.CheckResult], op: str) -> None:
+    assert FAULTS[op] in audited[op].refuted
+
+
+@pytest.mark.parametrize("op", SOUND)
+def test_clears_sound_op(audited: shardsim.Results[shardsim.CheckResult], op: str) -> None:
+    assert audited[op]
+    assert SOUND[op] in [rule.rule for rule in audited[op].rules]
+
+
+def test_op_with_a_handler_runs_on_dtensor(audited: shardsim.Results[shardsim.CheckResult]) -> None:
+    assert audited["aten.argmax.default"].source == "handler"
+    assert "S(0) -> R" in [rule.rule for rule in audited["aten.argmax.default"].rules]
+
+
+def test_op_that_cannot_be_exercised_says_why(audited: shardsim.Results[shardsim.CheckResult]) -> None:
+    assert audited["aten._fft_c2c.default"].status == "untested"
+    assert "dtype" in audited["aten._fft_c2c.default"].reason
+
+
+def test_script_fails_for_the_fault_and_for_nothing_else(
+    audited: shardsim.Results[shardsim.CheckResult], python: Python, tmp_path: Path
+) -> None:
+    script = next(rule.script for rule in audited["aten.fill_.Scalar"].rules if rule.rule == "P(sum) -> P(sum)")
+    (tmp_path / "fault.py").write_text(script)
+    (tmp_path / "sound.py").write_text(script.replace("fill_.Scalar", "mul_.Scalar"))
+    assert "shardsim" not in script
+    assert "are not" in python("fault.py").stderr
+    assert "DTensor agrees" in python("sound.py").stdout
+
+
+def test_users_ops_from_the_command_line(python: Python, tmp_path: Path) -> None:
+    files = ["--emit", "scripts", "--junit", "report.xml", "--write-baseline", "known.txt"]
+    done = python("-m", "shardsim", "audit", "--import", USER_OPS, "--json", *files)
+    rows = {row["name"]: row for row in map(json.loads, done.stdout.splitlines())}
+    refuted = {name: [r["rule"] for r in row["rules"] if r["verdict"] == "refuted"] for name, row in rows.items()}
+    assert done.returncode == 1, done.stderr
+    assert rows["demo.gate.default"]["status"] == "pass"
+    assert refuted == {
+        "demo.gate.default": [],
+        "demo.leaky_gate.default": ["P(sum), R -> P(sum)"],
+        "demo.shift.default": ["cache key omits by"],
+        "demo.triples.default": ["S(0) -> S(0)"],
+    }
+    assert len(list(ElementTree.parse(tmp_path / "report.xml").iter("failure"))) == 3
+    assert "are not close" in python("scripts/demo-shift-default-1.py").stderr
+    assert python("-m", "shardsim", "audit", "--import", USER_OPS, "--baseline", "known.txt").returncode == 0
+
+
+def test_unknown_op_names_the_nearest() -> None:
+    with pytest.raises(shardsim.InvalidInput, match=r"did you mean 'aten\.gather\.default'"):
+        shardsim.torch.audit("aten.gathr.default")
+
+
+def test_other_pytorch_version_is_refused(python: Python) -> None:
+    done = python("-c", "import torch; torch.__version__ = '2.3.0'; import shardsim.torch")
+    assert "tested with PyTorch 2.14, but 2.3.0 is installed" in done.stderr
+
+
+def test_job_that_dies_or_hangs_costs_only_itself() -> None:
+    def job(index: int) -> int:
+        if index == 1:
+            os._exit(3)
+        time.sleep(600 if index == 2 else 0)
+        return index
+
+    assert list(forked_map(job, 4, processes=2, timeout=5)) == [
+        0,
+        Lost("its process exited with status 3", crashed=True),
+        Lost("it took more than 5 seconds"),
+        3,
+    ]
