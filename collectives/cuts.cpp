@@ -45,4 +45,12 @@ bool Cuts::even(int64_t size) const {
   return true;
 }
 
+int64_t Cuts::equal_range(int64_t size) const {
+  for (int i = 0; i < count_; ++i) {
+    if (cuts_[i].factor != 1 || size % cuts_[i].parts != 0) return 0;
+    size /= cuts_[i].parts;
+  }
+  return size;
+}
+
 }  // namespace shardsim

@@ -30,6 +30,8 @@ class Cuts {
   Location locate(int64_t size, int64_t index) const;
   /// Whether all holders get equally many indices.
   bool even(int64_t size) const;
+  /// If every holder gets one range and all are equally long, that length; else 0.
+  int64_t equal_range(int64_t size) const;
 
  private:
   struct Cut {

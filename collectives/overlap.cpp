@@ -87,6 +87,23 @@ Counts shared_piece_sizes(const Move& move, int dim) {
   return sizes;
 }
 
+/// How many indices have the same position on `axis` on both sides, where the finer side goes round the
+/// axis in ranges of length `range`. Only the coarse side has to be walked.
+int64_t count_matches(const Mesh& mesh, int axis, int64_t size, const Cuts& coarse, int64_t range) {
+  const int64_t period = range * mesh.size(axis);
+  int64_t matches = 0;
+  for (int64_t index = 0; index < size;) {
+    const Location at = coarse.locate(size, index);
+    const int64_t start = range * mesh.coordinate(at.holder, axis);
+    const auto matches_below = [&](int64_t end) {
+      return end / period * range + std::clamp<int64_t>(end % period - start, 0, range);
+    };
+    matches += matches_below(index + at.run) - matches_below(index);
+    index += at.run;
+  }
+  return matches;
+}
+
 Tally tally_dim(const Move& move, int dim, AxisSet open) {
   const Mesh& mesh = move.mesh;
   const AxisSet held_axes = Cuts(mesh, move.from, dim, open).axes();
@@ -97,6 +114,14 @@ Tally tally_dim(const Move& move, int dim, AxisSet open) {
 
   Tally tally{.axes = held_axes ^ needed_axes};
   for (const auto& [size, count] : shared_piece_sizes(move, dim)) {
+    if (tally.axes == 0 && without_first(both) == 0) {
+      const bool source_is_finer = group_size(mesh, source.axes()) > group_size(mesh, target.axes());
+      if (const int64_t range = (source_is_finer ? source : target).equal_range(size)) {
+        const Cuts& coarse = source_is_finer ? target : source;
+        tally.counts.emplace_back(0, count * count_matches(mesh, first_axis(both), size, coarse, range));
+        continue;
+      }
+    }
     for (int64_t index = 0; index < size;) {
       const Location held = source.locate(size, index);
       const Location needed = target.locate(size, index);
