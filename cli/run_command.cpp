@@ -1,10 +1,13 @@
+#include <unistd.h>
+
 #include <algorithm>
-#include <map>
 
 #include "cli/commands.hpp"
-#include "cli/together.hpp"
-#include "sim/report/reporter.hpp"
-#include "sim/scenario/reader.hpp"
+#include "collectives/together.hpp"
+#include "sim/report/terminal.hpp"
+#include "sim/suite/job_setup.hpp"
+#include "sim/suite/suite.hpp"
+#include "tensor/random.hpp"
 
 namespace shardsim::cli {
 namespace {
@@ -41,36 +44,48 @@ ReportOptions report_options(const Options& options, size_t records) {
           .records = static_cast<int64_t>(records)};
 }
 
+/// Rejects a job whose processes see different files.
+std::vector<Record> find_records_together(Transport& job, const std::vector<std::string>& paths) {
+  std::vector<Record> records;
+  run_together(job, [&] { records = find_records(paths); });
+  if (job.processes() == 1) return records;
+  uint64_t fingerprint = 0;
+  for (const Record& record : records) fingerprint = mix(fingerprint, hash_text(record.text));
+  if (!job.all_equal(fingerprint)) reject("the processes read different input; every host needs the same files");
+  return records;
+}
+
+int run_watched(const Context& context, const MonitorOptions& monitor_options) {
+  const Options& options = context.options;
+  Monitor monitor(context.job, monitor_options);
+  Transport& job = monitor.transport();
+  const std::string warning = agree_on_kernels(job);
+  if (!warning.empty() && context.prints()) print_error(fmt::format("shardsim: {}\n", warning));
+  share_cores(job, options.threads);
+
+  std::vector<Record> records;
+  // A path may be a pipe that is slow to fill.
+  monitor.excuse([&] { records = find_records_together(job, options.paths); });
+  return run_suite(records, context.registry, monitor,
+                   {.run = run_options(options),
+                    .read = {options.mesh},
+                    .report = report_options(options, records.size()),
+                    .filter = options.filter,
+                    .schedules = options.schedules});
+}
+
 }  // namespace
 
 int run_command(const Context& context) {
-  const Options& options = context.options;
-  Transport& job = context.job;
-  const std::vector<Record> records = find_records_together(context);
-  std::unique_ptr<Reporter> reporter;
-  run_together(job, [&] {
-    if (context.prints()) reporter = make_reporter(report_options(options, records.size()));
-  });
-
-  ScenarioRunner runner(context.registry, run_options(options));
-  std::map<int, std::unique_ptr<Transport>> teams;
-  for (const Record& record : records) {
-    Document document = record.open(DocumentKind::scenario, options.filter);
-    const std::optional<Scenario> scenario = read_scenario(document, context.registry, {options.mesh});
-    if (scenario) {
-      const int processes = std::min(job.processes(), scenario->mesh.size());
-      if (job.process() >= processes) continue;
-      std::unique_ptr<Transport>& team = teams[processes];
-      if (!team) team = job.team(0, processes);
-      const ScenarioResult result = runner.run(*scenario, *team);
-      if (reporter) reporter->add(result, options.schedule_seed);
-    } else if (reporter && document.state == Document::State::invalid) {
-      reporter->add(invalid_result(document));
-    } else if (reporter) {
-      reporter->pass_over(document.state);
-    }
-  }
-  return reporter ? reporter->finish() : kExitPassed;
+  MonitorOptions monitor_options;
+  monitor_options.timeout = context.options.timeout.value_or(monitor_options.timeout);
+  const int status = run_watched(context, monitor_options);
+  // Only MPI's shutdown is left, which would wait for ever for a process that stops now.
+  constexpr double kShutdownSeconds = 5;
+  constexpr double kDay = 86400;
+  if (context.job.processes() > 1)
+    alarm(static_cast<unsigned>(std::min(monitor_options.timeout + kShutdownSeconds, kDay)));
+  return status;
 }
 
 }  // namespace shardsim::cli

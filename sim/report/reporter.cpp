@@ -63,6 +63,13 @@ class SuiteReporter final : public Reporter {
     progress_.advance();
   }
 
+  void recall(const ScenarioResult& result) override {
+    const std::string repeat = result.failure ? repeat_command(result, {}) : "";
+    Row row = row_for(result, repeat);
+    if (!options_.html.empty()) page_.add(result, ledger_.is_known(row), repeat);
+    ledger_.add(std::move(row));
+  }
+
   void pass_over(Document::State why) override {
     ++(why == Document::State::filtered_out ? filtered_out_ : other_kind_);
     progress_.advance();

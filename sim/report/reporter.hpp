@@ -19,6 +19,8 @@ class Reporter {
 
   /// Prints the result at once. `schedule` is the seed of the schedule under which it failed, if any.
   virtual void add(const ScenarioResult& result, std::optional<uint64_t> schedule = {}) = 0;
+  /// Counts a result that has been printed already, by a process that could not finish.
+  virtual void recall(const ScenarioResult& result) = 0;
   /// Counts a record that was filtered out, or is a rule file.
   virtual void pass_over(Document::State why) = 0;
   /// Prints the summary, writes the files, and returns the exit status.

@@ -128,6 +128,8 @@ class Run {
   size_t stages_ = 0;
 };
 
+}  // namespace
+
 void locate_failure(const Scenario& scenario, ScenarioResult& result) {
   for (const Line& line : scenario.program) {
     if (!result.failure || line.number != result.failure->line) continue;
@@ -135,8 +137,6 @@ void locate_failure(const Scenario& scenario, ScenarioResult& result) {
     result.failing_file_line = line.file_line;
   }
 }
-
-}  // namespace
 
 ScenarioRunner::ScenarioRunner(const Registry& registry, RunOptions options)
     : options_(options),

@@ -63,6 +63,9 @@ struct ScenarioResult {
   std::vector<LineTrace> lines;
 };
 
+/// Sets `failing_text` and `failing_file_line` from the line of the result's failure.
+void locate_failure(const Scenario& scenario, ScenarioResult& result);
+
 /// Runs and verifies scenarios, and keeps the propagator's cache from one to the next.
 class ScenarioRunner {
  public:
@@ -73,6 +76,9 @@ class ScenarioRunner {
   /// Spreads the ranks over the processes of `team`, which are at most as many and all make this call.
   /// Only its process 0 gets the whole result.
   ScenarioResult run(const Scenario& scenario, Transport& team);
+
+  /// Replaces `RunOptions::schedule` for the runs that follow.
+  void set_schedule(std::optional<uint64_t> seed) { options_.schedule = seed; }
 
  private:
   RunOptions options_;

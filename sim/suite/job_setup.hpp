@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collectives/transport.hpp"
+
+namespace shardsim {
+
+/// Moves every process to the best BLAS kernel that all can run, so that results do not depend on the
+/// host. Returns a warning if bits may still differ, else nothing. No other thread may be computing.
+std::string agree_on_kernels(Transport& job);
+
+/// The best OpenBLAS kernel that runs wherever one of `kernels` does.
+std::string common_kernel(const std::vector<std::string>& kernels);
+
+/// Divides the cores among the processes that may run on the same ones, unless `threads` is given.
+void share_cores(Transport& job, std::optional<int> threads);
+
+}  // namespace shardsim
