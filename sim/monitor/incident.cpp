@@ -4,6 +4,8 @@
 #include <csignal>
 #include <map>
 
+#include "tensor/function_ref.hpp"
+
 namespace shardsim::monitor {
 namespace {
 

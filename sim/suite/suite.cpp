@@ -137,16 +137,19 @@ class Suite {
   /// Each process reads its share of the records, and tells the others what they need.
   std::vector<TeamRange> plan_teams() {
     WireWriter survey;
+    std::vector<std::pair<size_t, ScenarioResult>> invalid;
     for (size_t index = job_.process(); index < records_.size(); index += job_.processes()) {
       const auto [document, scenario] = open(index);
       survey.integer(static_cast<int64_t>(document.state));
       survey.text(document.name);
       survey.integer(scenario ? scenario->mesh.size() : 1);
       survey.integer(scenario ? estimate_work(*scenario) : 0);
-      if (document.state == Document::State::invalid) book_.add(index, {invalid_result(document)});
+      if (document.state == Document::State::invalid) invalid.emplace_back(index, invalid_result(document));
     }
     const std::vector<Bytes> surveys = share_with_all(job_, survey.take());
     std::vector<WireReader> readers(surveys.begin(), surveys.end());
+    // Only now do all processes listen for results.
+    for (auto& [index, result] : invalid) book_.add(index, {std::move(result)});
 
     TeamPlanner planner(job_.processes());
     std::vector<TeamRange> teams(records_.size());
