@@ -2,7 +2,7 @@
 #include <new>
 
 #include "cli/commands.hpp"
-#include "cli/together.hpp"
+#include "collectives/together.hpp"
 #include "ops/builtin.hpp"
 #include "sim/plugin/loader.hpp"
 #include "sim/plugin/plugin.hpp"
