@@ -1,5 +1,7 @@
 #include "sim/monitor/heartbeat.hpp"
 
+#include <bit>
+
 #include "sim/runtime/wire.hpp"
 
 namespace shardsim::monitor {
@@ -7,7 +9,7 @@ namespace shardsim::monitor {
 std::string encode(const Heartbeat& heartbeat) {
   WireWriter wire;
   wire.integer(heartbeat.waiting ? 1 : 0);
-  wire.integer(static_cast<int64_t>(heartbeat.idle_seconds * 1000));
+  wire.integer(std::bit_cast<int64_t>(heartbeat.idle_seconds));
   wire.integer(heartbeat.signal);
   wire.text(heartbeat.error);
   for (const Position& position : heartbeat.positions) {
@@ -27,7 +29,7 @@ Heartbeat decode_heartbeat(std::string_view bytes) {
   WireReader wire(bytes);
   Heartbeat heartbeat;
   heartbeat.waiting = wire.integer() != 0;
-  heartbeat.idle_seconds = static_cast<double>(wire.integer()) / 1000;
+  heartbeat.idle_seconds = std::bit_cast<double>(wire.integer());
   heartbeat.signal = static_cast<int>(wire.integer());
   heartbeat.error = wire.text();
   while (!wire.at_end()) {

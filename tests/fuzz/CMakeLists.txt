@@ -14,6 +14,7 @@ endif()
 set(parsers
   tensor/dtype tensor/error tensor/placement tensor/placement_parser tensor/scalar tensor/suggest
   propagator/arguments propagator/rule propagator/schema propagator/value
+  sim/monitor/frame sim/monitor/heartbeat sim/runtime/wire
   sim/scenario/json sim/scenario/node sim/scenario/program sim/scenario/text sim/scenario/tree_builder
   sim/scenario/yaml)
 list(TRANSFORM parsers REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1.cpp")

@@ -5,6 +5,8 @@
 
 #include "propagator/rule.hpp"
 #include "propagator/schema.hpp"
+#include "sim/monitor/frame.hpp"
+#include "sim/monitor/heartbeat.hpp"
 #include "sim/scenario/node.hpp"
 #include "sim/scenario/program.hpp"
 #include "sim/scenario/text.hpp"
@@ -22,7 +24,26 @@ std::string reprint_program(std::string_view text) {
   return printed;
 }
 
+std::string reprint_frames(std::string_view bytes) {
+  using namespace monitor;
+  constexpr size_t kLongest = 1000;
+  FrameParser parser(kLongest);
+  std::string printed;
+  while (std::optional<Frame> frame = parser.next(bytes)) {
+    try {
+      if (frame->type == Frame::Type::heartbeat) frame->payload = encode(decode_heartbeat(frame->payload));
+    } catch (const Error& error) {
+      reject("{}", error.what());
+    }
+    printed += encode(*frame);
+  }
+  if (parser.buffered() > encode(Frame{}).size() + kLongest) throw std::logic_error("holds more than one frame");
+  if (parser.broken()) reject("no frame");
+  return printed;
+}
+
 const std::map<std::string_view, Reprint> kParsers = {
+    {"frames", reprint_frames},
     {"program", reprint_program},
     {"placement", [](std::string_view text) { return to_string(parse_placements(text)); }},
     {"rule", [](std::string_view text) { return to_string(parse_rule(text)); }},
