@@ -126,6 +126,16 @@ class StrategyChecker {
       query.placements.push_back(follows ? query.placements[0]
                                          : draw_placements(random_, tensor, example.domains[slot], mesh));
     }
+    // A pending norm cannot hold negative values, so writing those to it is rightly refused.
+    const std::vector<Parameter>& parameters = example.call.op().schema.arguments;
+    for (int position = 0; position < std::ssize(parameters); ++position) {
+      if (!parameters[static_cast<size_t>(position)].written) continue;
+      for (const int slot : example.call.slots(position)) {
+        for (Placement& placement : query.placements[static_cast<size_t>(slot)]) {
+          if (placement.is_partial(Reduction::norm)) placement = Placement::replicate();
+        }
+      }
+    }
     return query;
   }
 
