@@ -5,6 +5,7 @@
 #include "ops/nn/families.hpp"
 #include "ops/nn/normalization.hpp"
 #include "ops/nn/support.hpp"
+#include "ops/structure/memory_format.hpp"
 
 namespace shardsim::ops::nn {
 namespace {
@@ -35,6 +36,10 @@ struct Channels {
   }
   /// The reverse, for a statistic with the input's number of dims.
   Traced as_vector(const Traced& statistic) const { return statistic.call("squeeze.dims", {other_dims()}); }
+  /// With the dtype and strides that the kernel's result has.
+  Traced like_input(const Traced& image) const {
+    return image.to(input.dtype()).call("contiguous", {}, {{"memory_format", structure::nearest_format(input)}});
+  }
 
   Tensor input;
   int64_t count = 0;
@@ -136,13 +141,14 @@ std::vector<Traced> expand_forward(const TracedCall& call) {
   const Traced invstd = (variance + call.real("eps")).call("rsqrt");
   const Traced result =
       scale_and_shift(centered * invstd, channels.spread(call.input("weight")), channels.spread(call.input("bias")));
-  std::vector<Traced> outputs = {result.to(channels.input.dtype()), channels.as_vector(mean).to(parameters),
+  std::vector<Traced> outputs = {channels.like_input(result), channels.as_vector(mean).to(parameters),
                                  channels.as_vector(invstd).to(parameters)};
   if (!call.has("running_mean")) return outputs;
 
   const double momentum = call.real("momentum");
   const auto blend = [&](const char* running, const Traced& statistic) {
-    return (channels.as_vector(statistic) * momentum + call.input(running).to(DType::float64) * (1 - momentum)).to(parameters);
+    return (channels.as_vector(statistic) * momentum + call.input(running).to(DType::float64) * (1 - momentum))
+        .to(parameters);
   };
   const double count = channels.population(0).count();
   outputs.push_back(blend("running_mean", mean));
@@ -171,10 +177,8 @@ Tensors backward_shapes(const Call& call) {
     if (!call.has(statistic)) refuse("train is {}, which needs {}", to_string(call.scalar("train")), statistic);
     require_shape(call, statistic, {channels.count});
   }
-  const auto wanted = output_mask(call);
   const Tensor vector = Tensor::meta({channels.count}, backward_parameters(call));
-  return {wanted[0] ? image_like(input.shape(), input.dtype(), {input}) : Tensor(), wanted[1] ? vector : Tensor(),
-          wanted[2] ? vector : Tensor()};
+  return only_wanted(call, {image_like(input.shape(), input.dtype(), {input}), vector, vector});
 }
 
 Tensors backward(const Call& call) {
@@ -200,11 +204,10 @@ Tensors backward(const Call& call) {
       grad[i] *= invstd * weight[c];
     });
   }
-  const auto wanted = output_mask(call);
   const DType parameters = backward_parameters(call);
-  return {wanted[0] ? Tensor::of(channels.input.shape(), grad, channels.input.dtype()) : Tensor(),
-          wanted[1] ? Tensor::of({channels.count}, grad_weight, parameters) : Tensor(),
-          wanted[2] ? Tensor::of({channels.count}, grad_bias, parameters) : Tensor()};
+  return only_wanted(call, {Tensor::of(channels.input.shape(), grad, channels.input.dtype()),
+                            Tensor::of({channels.count}, grad_weight, parameters),
+                            Tensor::of({channels.count}, grad_bias, parameters)});
 }
 
 void backward_rules(RuleSet& rules) {
@@ -235,7 +238,7 @@ std::vector<Traced> expand_backward(const TracedCall& call) {
   const Traced centered = grad - (normalized * grad_weight + grad_bias) / channels.population(0).count();
   const Traced grad_input = scale_and_shift(centered * invstd, channels.spread(call.input("weight")), {});
   const DType parameters = backward_parameters(call);
-  return {grad_input.to(channels.input.dtype()), wanted[1] ? channels.as_vector(grad_weight).to(parameters) : Traced(),
+  return {channels.like_input(grad_input), wanted[1] ? channels.as_vector(grad_weight).to(parameters) : Traced(),
           wanted[2] ? channels.as_vector(grad_bias).to(parameters) : Traced()};
 }
 

@@ -111,10 +111,8 @@ Tensors backward_shapes(const Call& call) {
   const Tensor input = call.tensor("input");
   require_dtype(call, "grad_output", input.dtype());
   require_shape(call, "grad_output", output);
-  const auto wanted = output_mask(call);
-  return {wanted[0] ? result_meta(call, input.shape()) : Tensor(),
-          wanted[1] ? result_meta(call, call.tensor("weight").shape()) : Tensor(),
-          wanted[2] ? Tensor::meta({output[1]}, input.dtype()) : Tensor()};
+  return only_wanted(call, {result_meta(call, input.shape()), result_meta(call, call.tensor("weight").shape()),
+                            Tensor::meta({output[1]}, input.dtype())});
 }
 
 Tensor sum_by_channel(const Tensor& image) {

@@ -89,7 +89,7 @@ std::vector<Traced> expand_forward(const TracedCall& call) {
   const Traced centered = x - mean;
   const Traced rstd = (completed_mean(centered * centered, rows.normalized_dims()) + call.real("eps")).call("rsqrt");
   const Traced result = scale_and_shift(centered * rstd, call.input("weight"), call.input("bias"));
-  return {result.to(rows.input.dtype()), mean.to(rows.parameters), rstd.to(rows.parameters)};
+  return {result.to(rows.input.dtype()).call("contiguous"), mean.to(rows.parameters), rstd.to(rows.parameters)};
 }
 
 Tensors backward_shapes(const Call& call) {
@@ -104,8 +104,7 @@ Tensors backward_shapes(const Call& call) {
   if (wanted[1] && !call.has("weight")) refuse("output_mask asks for the gradient of weight, which is None");
   if (wanted[2] && !call.has("bias")) refuse("output_mask asks for the gradient of bias, which is None");
   const Tensor parameter = Tensor::meta(call.integers("normalized_shape"), rows.parameters);
-  return {wanted[0] ? Tensor::meta(rows.input.shape(), rows.input.dtype()) : Tensor(), wanted[1] ? parameter : Tensor(),
-          wanted[2] ? parameter : Tensor()};
+  return only_wanted(call, {Tensor::meta(rows.input.shape(), rows.input.dtype()), parameter, parameter});
 }
 
 Tensors backward(const Call& call) {
@@ -133,11 +132,10 @@ Tensors backward(const Call& call) {
     }
     for (int64_t i = 0; i < rows.length; ++i) grad[i] = (grad[i] - (sum + x[i] * projection) / length) * rstds[row];
   }
-  const auto wanted = output_mask(call);
   const Shape normalized = call.integers("normalized_shape");
-  return {wanted[0] ? Tensor::of(rows.input.shape(), grads, rows.input.dtype()) : Tensor(),
-          wanted[1] ? Tensor::of(normalized, grad_weight, rows.parameters) : Tensor(),
-          wanted[2] ? Tensor::of(normalized, grad_bias, rows.parameters) : Tensor()};
+  return only_wanted(
+      call, {Tensor::of(rows.input.shape(), grads, rows.input.dtype()),
+             Tensor::of(normalized, grad_weight, rows.parameters), Tensor::of(normalized, grad_bias, rows.parameters)});
 }
 
 /// ATen takes statistics of any shape that has an element for each row; only the usual one can be cut.
@@ -174,7 +172,7 @@ std::vector<Traced> expand_backward(const TracedCall& call) {
     const Traced scaled = scale_and_shift(grad, call.input("weight"), {});
     const Traced mean = completed_mean(scaled, rows.normalized_dims());
     const Traced projection = completed_mean(scaled * normalized, rows.normalized_dims());
-    results[0] = ((scaled - mean - normalized * projection) * rstd).to(rows.input.dtype());
+    results[0] = ((scaled - mean - normalized * projection) * rstd).to(rows.input.dtype()).call("contiguous");
   }
   if (wanted[1]) results[1] = over_rows(grad * normalized);
   if (wanted[2]) results[2] = over_rows(grad);

@@ -54,7 +54,7 @@ std::vector<Traced> expand_forward(const TracedCall& call, Softmax kind) {
   const Traced powers = shifted.call("exp");
   Traced sum = completed(sum_keeping(powers, dim));
   if (kind == Softmax::safe) sum = sum.call("clamp_min", {1.0});
-  return {(kind == Softmax::log ? shifted - sum.call("log") : powers / sum).to(dtype)};
+  return {(kind == Softmax::log ? shifted - sum.call("log") : powers / sum).to(dtype).call("contiguous")};
 }
 
 std::vector<Traced> expand_backward(const TracedCall& call, Softmax kind) {
@@ -65,7 +65,7 @@ std::vector<Traced> expand_backward(const TracedCall& call, Softmax kind) {
   const Traced output = widened(call.input("output"));
   const Traced result = kind == Softmax::log ? grad - output.call("exp") * completed(sum_keeping(grad, dim))
                                              : output * (grad - completed(sum_keeping(grad * output, dim)));
-  return {result.to(given.dtype())};
+  return {result.to(given.dtype()).call("contiguous")};
 }
 
 SampledArguments sample_forward(Sampler& s, Softmax kind) {
@@ -101,9 +101,10 @@ void define_backward(OpBuilder op, Softmax kind) {
       .kernel([kind](const Call& call) {
         return Tensors{softmax_backward(call.tensor("grad_output"), call.tensor("output"), call.integer("dim"), kind)};
       })
-      .rules([](RuleSet& rules) {
+      .rules([kind](RuleSet& rules) {
         shard_other_dims(rules);
-        rules.linear({"grad_output"});
+        // The log form is linear too, but for a confident row it cancels, and each piece would lose other digits.
+        if (kind != Softmax::log) rules.linear({"grad_output"});
       })
       .expansion([kind](const TracedCall& call) { return expand_backward(call, kind); })
       .samples([kind](Sampler& s) { return sample_backward(s, kind); });

@@ -47,6 +47,14 @@ std::array<bool, 3> output_mask(const Call& call) {
   return {flags[0].number().to_bool(), flags[1].number().to_bool(), flags[2].number().to_bool()};
 }
 
+Tensors only_wanted(const Call& call, Tensors gradients) {
+  const auto wanted = output_mask(call);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!wanted[i]) gradients[i] = {};
+  }
+  return gradients;
+}
+
 int64_t size_between(const Shape& shape, int first, int last) {
   return element_count(Shape(shape.begin() + first, shape.begin() + last));
 }

@@ -16,6 +16,8 @@ void require_shape(const Call& call, const char* argument, const Shape& shape);
 Shape per_dim(const Call& call, const char* argument, size_t count, int64_t lowest);
 /// Which of three gradients are wanted.
 std::array<bool, 3> output_mask(const Call& call);
+/// The three gradients, with `None` for those that are not wanted.
+Tensors only_wanted(const Call& call, Tensors gradients);
 
 /// The product of the sizes from `first` up to, but without, `last`.
 int64_t size_between(const Shape& shape, int first, int last);

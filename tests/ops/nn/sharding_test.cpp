@@ -53,6 +53,13 @@ TEST(ShardedSoftmax, ExchangesOnlyRowStatistics) {
   }
 }
 
+TEST(ShardedSoftmax, IsContiguousAsInAten) {
+  const Stage stage = {"4", "x: {shape: [100, 2], placements: [S(0)]}"};
+  // Only a contiguous result is aliased by `contiguous`, and so sees the write.
+  const char* program = "p = _softmax(t(x), 1, False)\n  zero_(contiguous(p))\n  y = sum(p)";
+  EXPECT_TRUE(stage.gives(program, "values: [0]", all_reduce(16)));
+}
+
 TEST(ShardedLosses, AMeanCountsEachSampleOnce) {
   // The ranks hold 2, 2, 1 and 0 samples.
   const Stage stage = {"4",
