@@ -4,6 +4,7 @@
 #include <map>
 
 #include "propagator/lowering.hpp"
+#include "propagator/variants.hpp"
 #include "sim/checker/evidence.hpp"
 #include "sim/checker/replay.hpp"
 #include "sim/checker/samples.hpp"
@@ -129,7 +130,7 @@ class StrategyChecker {
     // A pending norm cannot hold negative values, so writing those to it is rightly refused.
     const std::vector<Parameter>& parameters = example.call.op().schema.arguments;
     for (int position = 0; position < std::ssize(parameters); ++position) {
-      if (!parameters[static_cast<size_t>(position)].written) continue;
+      if (!writes_argument(example.call.op(), static_cast<size_t>(position))) continue;
       for (const int slot : example.call.slots(position)) {
         for (Placement& placement : query.placements[static_cast<size_t>(slot)]) {
           if (placement.is_partial(Reduction::norm)) placement = Placement::replicate();
