@@ -258,11 +258,10 @@ void index_select_rules(RuleSet& rules) {
 
 /// The slices that `index` names in a contiguous copy of the share's `self`.
 Addresses written_slices(const Share& share, NegativeIndices negative) {
+  const IndexedDim dim(share, "self", checked_dim(share.call));
   // ATen checks no index where the slices hold nothing.
-  const Tensor whole = share.global.tensor("self");
-  if (whole.numel() == 0 && whole.ndim() > 1) return {};
-  return slices_at(copy_layout(share.call.tensor("self")), {share, "self", checked_dim(share.call)},
-                   share.call.tensor("index"), negative);
+  if (dim.size > 0 && share.global.tensor("self").numel() == 0) return {};
+  return slices_at(copy_layout(share.call.tensor("self")), dim, share.call.tensor("index"), negative);
 }
 
 Tensors index_add_shapes(const Call& call) {

@@ -153,44 +153,27 @@ void repeat_rules(RuleSet& rules) {
   rules.moves({"self"});
 }
 
-/// How far each dim rolls, from 0 to its size. Without `dims`, the flattened tensor rolls.
-Shape roll_distances(const Call& call) {
+/// Swaps the two parts of each rolled dim by joining them anew, which also decides the strides.
+/// Without `dims`, the flattened tensor rolls.
+Tensors roll(const Call& call) {
   const Tensor self = call.tensor("self");
   const Shape shifts = call.integers("shifts");
   const bool flat = call.integers("dims").empty();
   const Shape dims = flat ? Shape{0} : call.integers("dims");
-  const Shape shape = flat ? Shape{self.numel()} : self.shape();
   if (shifts.size() != dims.size()) {
     refuse("shifts {} do not pair with dims {}", to_string(shifts), to_string(call.integers("dims")));
   }
-  if (shape.empty()) refuse("a 0-d tensor has no dim to roll");
-  Shape distances(shape.size(), 0);
-  for (size_t i = 0; i < dims.size() && self.numel() > 0; ++i) {
-    const int dim = wrap_dim(dims[i], std::ssize(shape));
-    distances[dim] = (distances[dim] + shifts[i] % shape[dim] + shape[dim]) % shape[dim];
+  if (self.numel() == 0) return {self.clone()};
+  Tensor rolled = flat ? self.reshape({self.numel()}) : self;
+  if (rolled.ndim() == 0) refuse("a 0-d tensor has no dim to roll");
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const int64_t size = rolled.size(dims[i]);
+    const int64_t first = (size - shifts[i] % size) % size;
+    const Tensors parts = {rolled.narrow(dims[i], first, size - first), rolled.narrow(dims[i], 0, first)};
+    rolled = self.is_meta() ? joined_meta(parts, dims[i], self.dtype()) : Tensor::empty(rolled.shape(), self.dtype());
+    join_into(rolled, parts, dims[i]);
   }
-  return distances;
-}
-
-Tensors roll_shapes(const Call& call) {
-  const Tensor self = call.tensor("self");
-  roll_distances(call);  // Refuses bad arguments.
-  const bool flat = call.integers("dims").empty();
-  return {meta_in_format(self.shape(), self.dtype(), flat ? Constant::contiguous_format : nearest_format(self))};
-}
-
-Tensors roll(const Call& call) {
-  const Tensor self = call.tensor("self");
-  const Shape distances = roll_distances(call);
-  Tensor rolled = call.integers("dims").empty() ? self.reshape({self.numel()}) : self;
-  for (int dim = 0; dim < rolled.ndim(); ++dim) {
-    if (distances[dim] == 0) continue;
-    const int64_t staying = rolled.size(dim) - distances[dim];
-    const Tensors halves = {rolled.narrow(dim, staying, distances[dim]), rolled.narrow(dim, 0, staying)};
-    rolled = Tensor::empty(rolled.shape(), rolled.dtype());
-    join_into(rolled, halves, dim);
-  }
-  return {(rolled.shares_storage(self) ? rolled.clone() : rolled).reshape(self.shape())};
+  return {rolled.reshape(self.shape())};
 }
 
 void roll_rules(RuleSet& rules) {
@@ -402,8 +385,7 @@ void register_rearrangements(Registry& registry) {
       .no_accumulation()
       .samples(sample_repeat);
   registry.define("aten::roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor")
-      .shapes(roll_shapes)
-      .kernel(roll)
+      .shapes_and_kernel(roll)
       .rules(roll_rules)
       .no_accumulation()
       .samples(sample_roll);
