@@ -146,6 +146,7 @@ Failure first_cause(std::vector<Failure> causes) {
     first.ranks.insert(first.ranks.end(), causes[i].ranks.begin(), causes[i].ranks.end());
   }
   std::sort(first.ranks.begin(), first.ranks.end());
+  first.ranks.erase(std::unique(first.ranks.begin(), first.ranks.end()), first.ranks.end());
   return first;
 }
 

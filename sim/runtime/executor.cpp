@@ -124,6 +124,7 @@ std::shared_ptr<const Plan> Executor::plan(const TensorSpec& spec, const Placeme
 
 Tensors Executor::run_plan(const std::shared_ptr<const Plan>& plan, Tensors pieces, const std::string& label,
                            Request request) {
+  if (!counting_) request = Request::checking;
   const TensorSpec& spec = plan->source;
   const std::string_view name = label.empty() ? std::string_view("a temporary") : label;
   if (runtime_.strict &&
@@ -146,9 +147,11 @@ Tensors Executor::run_plan(const std::shared_ptr<const Plan>& plan, Tensors piec
       return fmt::format("enters {} of {} ({} to {}), its collective {}, at {}", describe_collectives(*plan), name,
                          to_string(spec), to_string(plan->target), sequence, describe_site());
     };
-    pieces = cohort_->redistribute({group, signature, site_.line, describe}, *plan, std::move(pieces));
+    pieces = cohort_->redistribute({group, signature, site_.line, describe, request != Request::checking}, *plan,
+                                   std::move(pieces));
   }
-  if (counting_) total_cost_ += plan->cost;
+  if (request == Request::checking) return pieces;
+  total_cost_ += plan->cost;
   site_plans_.push_back(plan);
   return pieces;
 }

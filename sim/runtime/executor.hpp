@@ -55,9 +55,15 @@ class Executor {
   /// A tensor whose pieces are still to come. Unless it `shares_memory` with another, its memory is counted.
   Ptr make_tensor(TensorSpec spec, bool shares_memory = false);
 
-  /// Whether a redistribution is in the program, or follows from it; `Runtime::strict` allows only the first,
-  /// and the second where it moves no bytes.
-  enum class Request : uint8_t { spelled_out, bookkeeping, implicit };
+  /// Why a tensor is redistributed.
+  enum class Request : uint8_t {
+    spelled_out,
+    /// Follows from a call, but no program could spell it out. Strict mode allows it if it moves no bytes.
+    bookkeeping,
+    implicit,
+    /// The harness's own: no traffic.
+    checking,
+  };
   /// A new tensor, recorded as a step.
   Ptr redistribute(const DistributedTensor& tensor, const Placements& target, Request request);
   /// Only the pieces; no step is recorded.
@@ -83,7 +89,7 @@ class Executor {
   /// The plans with traffic that ran since `set_site`.
   const std::vector<std::shared_ptr<const Plan>>& plans() const { return site_plans_; }
   const Cost& total_cost() const { return total_cost_; }
-  /// Later redistributions are the harness's own: no traffic, and no concern of strict mode.
+  /// Later redistributions are all for checking.
   void stop_counting() { counting_ = false; }
 
  private:

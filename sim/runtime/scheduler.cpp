@@ -307,6 +307,7 @@ void Scheduler::round() {
 
 void Scheduler::release(const std::vector<Cohort*>& batch) {
   Cohort& first = *batch[0];
+  const int64_t received_before = communicator_.bytes_received();
   try {
     if (first.kind_ == Kind::checkpoint) {
       (*at_checkpoint_)();
@@ -328,6 +329,8 @@ void Scheduler::release(const std::vector<Cohort*>& batch) {
       auto received = pieces.begin();
       for (const auto& [rank, piece] : piece_of) *piece = std::move(*received++);
     }
+    if (first.plan_ != nullptr && !first.meeting_->is_traffic)
+      checking_bytes_ += communicator_.bytes_received() - received_before;
     for (Cohort* cohort : batch) cohort->runnable_ = true;
   } catch (...) {
     raised_ = std::current_exception();

@@ -26,6 +26,7 @@ struct Meeting {
   int line;
   /// What a rank in it does: `enters all-gather ...`. Asked only where ranks disagree.
   FunctionRef<std::string()> describe;
+  bool is_traffic = true;
 };
 
 /// Hosted ranks that run the same program in lockstep. Each call blocks until the other ranks agree.
@@ -93,6 +94,9 @@ class Scheduler {
   void run(const std::vector<std::vector<int>>& cohorts, FunctionRef<void(Cohort&)> body,
            FunctionRef<void()> at_checkpoint);
 
+  /// Payload bytes that the hosted ranks have received in collectives, the harness's own aside.
+  int64_t traffic_received() const { return communicator_.bytes_received() - checking_bytes_; }
+
   /// Runs `wait`, which uses the transport, with the observer told.
   void waiting_for_others(FunctionRef<void()> wait) const;
 
@@ -110,6 +114,7 @@ class Scheduler {
   Transport& transport_;
   Options options_;
   Communicator communicator_;
+  int64_t checking_bytes_ = 0;
   Random order_;
   std::vector<std::unique_ptr<Cohort>> cohorts_;
   const FunctionRef<void()>* at_checkpoint_ = nullptr;

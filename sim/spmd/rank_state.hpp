@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "sim/runtime/dispatcher.hpp"
+#include "sim/spmd/spmd.hpp"
+
+namespace shardsim {
+
+/// What stands behind a `Rank` and its tensors.
+struct RankState : std::enable_shared_from_this<RankState> {
+  RankState(Runtime& runtime, Cohort& cohort, uint64_t seed)
+      : dispatcher(runtime, &cohort), rank(cohort.ranks().front()), seed(seed) {}
+
+  Value invoke(std::string_view op, const Values& positional, const Keywords& keywords, Site site);
+  DTensor adopt(const TensorSpec& spec, const Tensor& piece, Site site);
+  /// The handle for a result; a tensor that was written keeps the one it has.
+  DTensor wrap(const Value& result);
+
+  /// Meets the other ranks of the spec's mesh, who must bring the same spec.
+  void agree_on(const TensorSpec& spec, std::string_view action);
+  /// Throws RunFailed unless ranks that are replicas under `placements` pass the same `piece`.
+  void require_equal_replicas(const Tensor& piece, const Mesh& mesh, const Placements& placements);
+
+  Dispatcher dispatcher;
+  int rank;
+  uint64_t seed;
+  /// Random calls so far, by their place in the source.
+  std::unordered_map<uint64_t, uint64_t> visits;
+  std::unordered_map<int, std::weak_ptr<DTensor::Handle>> handles;
+};
+
+}  // namespace shardsim
