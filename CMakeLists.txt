@@ -39,3 +39,7 @@ endif()
 if(SHARDSIM_BENCHMARKS)
   add_subdirectory(benchmarks)
 endif()
+# A wheel installs its own files.
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()

@@ -1,0 +1,28 @@
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(headers ${CMAKE_INSTALL_INCLUDEDIR}/shardsim)
+set(config ${CMAKE_INSTALL_LIBDIR}/cmake/shardsim)
+set(data ${CMAKE_INSTALL_DATADIR}/shardsim)
+
+file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(shardsim_cli PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_command})
+install(TARGETS shardsim EXPORT shardsim INCLUDES DESTINATION ${headers})
+install(TARGETS shardsim_cli)
+install(DIRECTORY tensor collectives propagator ops sim DESTINATION ${headers} FILES_MATCHING PATTERN *.hpp)
+install(DIRECTORY scenarios examples DESTINATION ${data})
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+install(EXPORT shardsim NAMESPACE shardsim:: FILE shardsim-targets.cmake DESTINATION ${config})
+write_basic_package_version_file(shardsim-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/shardsim-config.cmake ${PROJECT_BINARY_DIR}/shardsim-config-version.cmake DESTINATION ${config})
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The shardsim maintainers")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "openmpi-bin, libfmt-dev, libopenblas0-pthread")
+include(CPack)
