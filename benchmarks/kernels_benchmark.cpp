@@ -73,6 +73,11 @@ BENCHMARK_CAPTURE(op, masked_fill, "masked_fill", {kMatrix, kMask, 0})->Apply(si
 BENCHMARK_CAPTURE(op, sum_rows, "sum", {kMatrix, Shape{1}})->Apply(sides);
 BENCHMARK_CAPTURE(op, sum_columns, "sum", {kMatrix, Shape{0}})->Apply(sides);
 BENCHMARK_CAPTURE(op, amax_rows, "amax", {kMatrix, Shape{1}})->Apply(sides);
+BENCHMARK_CAPTURE(op, softmax, "_softmax", {kMatrix, 1, false})->Apply(sides);
+BENCHMARK_CAPTURE(op, log_softmax, "_log_softmax", {kMatrix, 1, false})->Apply(sides);
+BENCHMARK_CAPTURE(op, softmax_backward, "_softmax_backward_data", {kMatrix, kMatrix, 1, DType::float32})->Apply(sides);
+BENCHMARK_CAPTURE(op, log_softmax_backward, "_log_softmax_backward_data", {kMatrix, kMatrix, 1, DType::float32})
+    ->Apply(sides);
 BENCHMARK_CAPTURE(op, mm, "mm", {kMatrix, kMatrix})->Apply(sides);
 BENCHMARK_CAPTURE(op, mm_transposed, "mm", {kMatrix, kTransposed})->Apply(sides);
 
