@@ -79,7 +79,7 @@ class SuiteReporter final : public Reporter {
     const Ledger::Closing closing = ledger_.close();
     if (!options_.html.empty()) write_file_atomically(options_.html, page_.render(closing.summary));
 
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - options_.started;
     std::string summary = fmt::format("{} ({:.2f} s)\n", trimmed(closing.summary), elapsed.count());
     if (filtered_out_ > 0)
       summary = fmt::format("left out by --filter: {}\n", counted(filtered_out_, "record")) + summary;
@@ -126,7 +126,6 @@ class SuiteReporter final : public Reporter {
   ProgressBar progress_;
   int64_t filtered_out_ = 0;
   int64_t other_kind_ = 0;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace

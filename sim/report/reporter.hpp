@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -37,6 +38,7 @@ struct ReportOptions {
   std::vector<std::string> flags = {};
   /// How many records there are, for the progress bar.
   int64_t records = 0;
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 };
 
 /// Rejects a bad baseline and files that cannot be written.

@@ -111,7 +111,7 @@ TEST(Diagnosis, ADeathExplainsTheSignalsThatFollowIt) {
   EXPECT_EQ(failure.line, 3);
   EXPECT_EQ(picture(failure),
             "shardsim: process 2 (ranks 4-5) died\n"
-            "  ranks 4-5: last seen at line 3\n"
+            "  ranks 4-5: at its last heartbeat, was at line 3\n"
             "  ranks 0-3, 6-7: working at line 3\n");
 }
 
