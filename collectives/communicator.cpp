@@ -4,7 +4,10 @@
 #include <utility>
 
 #include "collectives/execution.hpp"
+#include "collectives/lone_move.hpp"
+#include "collectives/pending.hpp"
 #include "tensor/error.hpp"
+#include "tensor/layout.hpp"
 
 namespace shardsim {
 namespace {
@@ -12,12 +15,10 @@ namespace {
 /// A schedule grows with the hosted ranks, so fewer are kept where there are many.
 size_t schedules_to_keep(size_t ranks) { return std::clamp<size_t>(4096 / ranks, 1, 32); }
 
-void check_pieces(const Schedule& schedule, std::span<const int> ranks, const Tensors& pieces) {
-  for (size_t i = 0; i < ranks.size(); ++i) {
-    if (pieces[i].shape() == schedule.input_shapes[i] && pieces[i].dtype() == schedule.dtype) continue;
-    refuse("rank {} holds {}, but its placements call for {}", ranks[i], describe(pieces[i]),
-           describe(Tensor::meta(schedule.input_shapes[i], schedule.dtype)));
-  }
+void check_piece(int rank, const Tensor& piece, const Shape& shape, DType dtype) {
+  if (piece.shape() == shape && piece.dtype() == dtype) return;
+  refuse("rank {} holds {}, but its placements call for {}", rank, describe(piece),
+         describe(Tensor::meta(shape, dtype)));
 }
 
 void check_count(std::span<const int> ranks, const Tensors& pieces) {
@@ -45,13 +46,10 @@ const Communicator::Scheduled& Communicator::schedule(const TensorSpec& source, 
   auto found = std::find_if(recent_.begin(), recent_.end(),
                             [&](const auto& scheduled) { return scheduled->serves(source, step, ranks); });
   if (found == recent_.end()) {
-    // A lone rank's step that moves no bytes must not count on the other ranks that are hosted here.
-    const bool alone = ranks.size() == 1 && step.cost.traffic == 0;
-    const Hosting hosting = alone ? Hosting{hosting_.ranks, hosting_.ranks} : hosting_;
     recent_.resize(std::min(recent_.size(), schedules_to_keep(ranks.size()) - 1));
     recent_.push_back(std::make_shared<const Scheduled>(
         Scheduled{source.meta.as_meta(), source.mesh, step, std::vector(ranks.begin(), ranks.end()),
-                  Schedule(move_of(source, step), hosting, alone ? ranks[0] : transport_.process(), ranks)}));
+                  Schedule(move_of(source, step), hosting_, transport_.process(), ranks)}));
     found = recent_.end() - 1;
   }
   std::rotate(recent_.begin(), found, found + 1);
@@ -61,19 +59,26 @@ const Communicator::Scheduled& Communicator::schedule(const TensorSpec& source, 
 Tensors Communicator::redistribute(const Plan& plan, std::span<const int> ranks, Tensors pieces) {
   check_count(ranks, pieces);
   if (ranks.empty()) return pieces;
-  if (plan.cost.traffic == 0 && ranks.size() > 1 && std::ssize(ranks) < hosting_.rank_count(transport_.process())) {
-    for (size_t i = 0; i < ranks.size(); ++i) pieces[i] = redistribute(plan, ranks.subspan(i, 1), {pieces[i]})[0];
-    return pieces;
-  }
   bool possible = true;
   for (const PlanStep& step : plan.steps) {
-    const Schedule& scheduled = schedule(plan.source, step, ranks).schedule;
-    check_pieces(scheduled, ranks, pieces);
-    scheduled.arithmetic.before(pieces);
-    pieces = execute(scheduled, hosting_, transport_, std::move(pieces));
-    bytes_received_ += scheduled.bytes_received;
-    scheduled.arithmetic.after(pieces);
-    possible &= scheduled.arithmetic.admits(pieces);
+    const Move move = move_of(plan.source, step);
+    const PendingArithmetic arithmetic(move);
+    arithmetic.before(pieces);
+    if (step.cost.traffic == 0 && std::ssize(ranks) < hosting_.rank_count(transport_.process())) {
+      for (size_t i = 0; i < ranks.size(); ++i) {
+        check_piece(ranks[i], pieces[i], local_shape(move.meta.shape(), move.mesh, move.from, ranks[i]),
+                    move.meta.dtype());
+        pieces[i] = move_alone(move, ranks[i], pieces[i]);
+      }
+    } else {
+      const Schedule& scheduled = schedule(plan.source, step, ranks).schedule;
+      for (size_t i = 0; i < ranks.size(); ++i)
+        check_piece(ranks[i], pieces[i], scheduled.input_shapes[i], scheduled.dtype);
+      pieces = execute(scheduled, hosting_, transport_, std::move(pieces));
+      bytes_received_ += scheduled.bytes_received;
+    }
+    arithmetic.after(pieces);
+    possible &= arithmetic.admits(pieces);
   }
   if (!possible) {
     refuse("a tensor with negative elements cannot become {}: a norm is never negative", to_string(plan.target));

@@ -15,8 +15,8 @@ namespace shardsim {
 ///
 /// `ranks` lists, in ascending order, the hosted ranks that take part: all hosted members of each
 /// mesh copy involved. `pieces` and the result hold one tensor for each. Every process that hosts a
-/// member makes the same call. Results are bit-identical under every hosting; they may share storage
-/// with `pieces` and with each other.
+/// member makes the same call. A plan without traffic may run on any hosted ranks alone.
+/// Results are bit-identical under every hosting; they may share storage with `pieces` and with each other.
 class Communicator {
  public:
   Communicator(Transport& transport, Hosting hosting) : transport_(transport), hosting_(hosting) {}

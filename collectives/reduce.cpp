@@ -14,6 +14,18 @@ namespace {
 constexpr int64_t kTile = 512;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+Scalar identity_of(const Placement& pending, DType dtype) {
+  const auto extreme = [&](bool lowest) -> Scalar {
+    if (is_floating(dtype)) return lowest ? -kInfinity : kInfinity;
+    if (dtype != DType::int64) return static_cast<int64_t>(lowest ? lowest_value(dtype) : highest_value(dtype));
+    return lowest ? std::numeric_limits<int64_t>::min() : std::numeric_limits<int64_t>::max();
+  };
+  if (pending.reduction == Reduction::max) return extreme(true);
+  if (pending.reduction == Reduction::min) return extreme(false);
+  if (pending.reduction == Reduction::norm && pending.order < 0) return kInfinity;
+  return pending.reduction == Reduction::product ? 1 : 0;
+}
+
 /// The p-norm of two magnitudes. Scaling by the dominant one avoids overflow, and keeps the identity exact.
 double norm_of_two(double a, double b, double p) {
   // The pieces of a 0-norm are counts of non-zeros, which add up.
@@ -120,16 +132,9 @@ void Reducer::reduce(std::span<const std::byte* const> inputs, int64_t length, s
   }
 }
 
-Scalar identity_of(const Placement& pending, DType dtype) {
-  const auto extreme = [&](bool lowest) -> Scalar {
-    if (is_floating(dtype)) return lowest ? -kInfinity : kInfinity;
-    if (dtype != DType::int64) return static_cast<int64_t>(lowest ? lowest_value(dtype) : highest_value(dtype));
-    return lowest ? std::numeric_limits<int64_t>::min() : std::numeric_limits<int64_t>::max();
-  };
-  if (pending.reduction == Reduction::max) return extreme(true);
-  if (pending.reduction == Reduction::min) return extreme(false);
-  if (pending.reduction == Reduction::norm && pending.order < 0) return kInfinity;
-  return pending.reduction == Reduction::product ? 1 : 0;
+Scalar target_identity(const Move& move) {
+  const auto pending = std::find_if(move.to.begin(), move.to.end(), [](const Placement& p) { return p.is_partial(); });
+  return pending == move.to.end() ? Scalar() : identity_of(*pending, move.meta.dtype());
 }
 
 }  // namespace shardsim

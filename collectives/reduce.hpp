@@ -23,7 +23,7 @@ class Reducer {
   int averaged_over_ = 1;
 };
 
-/// The value that leaves a pending reduction unchanged.
-Scalar identity_of(const Placement& pending, DType dtype);
+/// The value that leaves the pending reduction of a move's target unchanged.
+Scalar target_identity(const Move& move);
 
 }  // namespace shardsim

@@ -8,7 +8,8 @@
 namespace shardsim {
 namespace {
 
-/// Roughly the contributions that one rank receives in a round of a reduction.
+/// In a round of a reduction, a rank takes contributions up to a quarter of a source piece, or a mebibyte.
+constexpr int64_t kRoundsOfAPiece = 4;
 constexpr int64_t kRoundBytes = int64_t{1} << 20;
 
 /// The members of a group that one process hosts: `first` to `end - 1`, in ascending order of rank.
@@ -206,12 +207,13 @@ class Scheduler {
   }
 
   int64_t count_rounds() const {
-    // Rank 0 has the largest piece.
-    const int64_t largest = element_count(local_shape(move_.meta.shape(), move_.mesh, move_.to, 0));
-    const int64_t owned = ceil_div(largest, owners_.size());
-    const int64_t round_elements =
-        std::max<int64_t>(kRoundBytes / item_size(schedule_.dtype) / contributors_.size(), 1);
-    return std::max<int64_t>(ceil_div(owned, round_elements), 1);
+    const auto largest_piece = [&](const Placements& placements) {
+      return element_count(local_shape(move_.meta.shape(), move_.mesh, placements, 0));
+    };
+    const int64_t budget =
+        std::max(largest_piece(move_.from) / kRoundsOfAPiece, kRoundBytes / item_size(schedule_.dtype));
+    const int64_t owned = ceil_div(largest_piece(move_.to), owners_.size());
+    return std::max<int64_t>(ceil_div(owned, std::max<int64_t>(budget / contributors_.size(), 1)), 1);
   }
 
   Schedule& schedule_;
@@ -226,17 +228,11 @@ class Scheduler {
   int64_t elements_received_ = 0;
 };
 
-Scalar target_identity(const Move& move) {
-  const auto pending = std::find_if(move.to.begin(), move.to.end(), [](const Placement& p) { return p.is_partial(); });
-  return pending == move.to.end() ? Scalar() : identity_of(*pending, move.meta.dtype());
-}
-
 }  // namespace
 
 Schedule::Schedule(const Move& move, const Hosting& hosting, int process, std::span<const int> ranks)
     : blocks(move),
       reducer(move),
-      arithmetic(move),
       dtype(move.meta.dtype()),
       identity(target_identity(move)),
       in_place(move.source_shards == move.same_cuts && move.reduced == 0 && (move.replicas & ~move.gathered) == 0),

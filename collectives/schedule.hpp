@@ -6,7 +6,6 @@
 
 #include "collectives/blocks.hpp"
 #include "collectives/hosting.hpp"
-#include "collectives/pending.hpp"
 #include "collectives/reduce.hpp"
 
 namespace shardsim {
@@ -52,7 +51,6 @@ struct Schedule {
 
   Blocks blocks;
   Reducer reducer;
-  PendingArithmetic arithmetic;
   DType dtype;
   Scalar identity;
   /// Whether every rank keeps the elements that it has.

@@ -111,6 +111,21 @@ TEST(RedistributionProperty, HostingsAgreeAndMoveThePlannedTraffic) {
   });
 }
 
+TEST(RedistributionProperty, WithoutTrafficARankNeedsNoOther) {
+  check([] {
+    const Case drawn = draw_case(true);
+    const Plan plan = plan_redistribution(drawn.source, drawn.target, draw_planner());
+    RC_PRE(plan.cost.traffic == 0);
+    const Tensors before = pieces_for(drawn);
+    const Tensors together = run_alone(plan, before);
+    const auto transport = single_process_transport();
+    Communicator communicator(*transport, {drawn.source.mesh.world_size(), 1});
+    for (int rank = 0; rank < std::ssize(before); ++rank) {
+      RC_ASSERT(identical(communicator.redistribute(plan, std::array{rank}, {before[rank]})[0], together[rank]));
+    }
+  });
+}
+
 TEST(RedistributionProperty, RanksReceiveOnlyWhatTheyLack) {
   check([] {
     const Case drawn = draw_case(false);
