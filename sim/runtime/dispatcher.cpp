@@ -51,6 +51,18 @@ std::vector<int> ids_of(const std::vector<DistributedTensor::Ptr>& tensors) {
   return ids;
 }
 
+/// Whether an `out=` tensor is empty, or is cut along a dim of a shape that the output will not have.
+bool is_resized(const Registry& registry, const Call& call, int output, const TensorSpec& target) {
+  if (target.meta.numel() == 0) return true;
+  if (is_replicated(target) || call.op().data_dependent_shape) return false;
+  try {
+    const Tensors outputs = infer_outputs(registry, call);
+    return output < std::ssize(outputs) && outputs[output].defined() && outputs[output].shape() != target.meta.shape();
+  } catch (const DataDependent&) {
+    return true;
+  }
+}
+
 }  // namespace
 
 bool has_user_strategy(const Op& op) {
@@ -158,9 +170,9 @@ Query Dispatcher::make_query(const BaseCall& base, const std::vector<TensorRef>&
   if (base.rebinds) return query;
   for (const BaseCall::Write& write : base.writes) {
     const auto read_as = std::find(base.slots.begin(), base.slots.end(), write.slot);
-    // An empty `out=` tensor is there to be resized, and lies as the result does.
+    // An `out=` tensor that is resized lies as the result does.
     const DistributedTensor& target = held(refs[write.slot]);
-    if (write.is_out && target.spec.meta.numel() == 0) continue;
+    if (write.is_out && is_resized(registry(), query.call, write.output, target.spec)) continue;
     query.writes.push_back({write.output, placements_on(query.mesh, target),
                             read_as == base.slots.end() ? -1 : static_cast<int>(read_as - base.slots.begin())});
   }
