@@ -78,7 +78,9 @@ constexpr Irregular kIrregularOut[] = {
     {"sort.stable", "values_stable", "values indices"},
     {"sum.dim_IntList", "IntList_out"},
     {"xlogy.Tensor", "OutTensor"},
-    {"std.default var.default var_mean.default var_mean.dim", kNone},
+    {"xlogy.Scalar_Self", "OutScalar_Self"},
+    {"xlogy.Scalar_Other", "OutScalar_Other"},
+    {"std.default var.default var_mean.default var_mean.dim where.Scalar where.ScalarOther where.ScalarSelf", kNone},
 };
 
 /// Foreach overloads: the arguments after `Tensor[] self`.
