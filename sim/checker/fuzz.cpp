@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/checker/replay.hpp"
 #include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
 #include "sim/scenario/writer.hpp"
@@ -91,7 +92,7 @@ Outcome fuzz_one(const Registry& registry, const ProgramGenerator& generator, co
     ScenarioResult result = runner.run(scenario);
     json.set("lines", std::ssize(scenario.program));
     if (result.status == Status::invalid) reject("{}", result.error);
-    if (result.status == Status::pass) {
+    if (!result.failure || ran_out_of_range(*result.failure)) {
       json.set("failure", Node());
       return;
     }

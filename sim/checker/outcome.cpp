@@ -1,6 +1,7 @@
 #include "sim/checker/outcome.hpp"
 
 #include <algorithm>
+#include <chrono>
 
 #include "sim/report/terminal.hpp"
 #include "tensor/parallel.hpp"
@@ -70,6 +71,8 @@ Outcome guarded(const std::string& name, const SourceLocation& source, FunctionR
     make_invalid(outcome, fields, error.what());
   } catch (const std::exception& error) {
     make_invalid(outcome, fields, fmt::format("the op's code threw: {}", error.what()));
+  } catch (...) {
+    make_invalid(outcome, fields, "the op's code threw something that is no std::exception");
   }
   outcome.row.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   Node json = Node::map().set("name", name).set("status", to_string(outcome.row.status));

@@ -142,6 +142,13 @@ class ProgramBuilder {
         }
       }
       const Tensors outputs = evaluate(registry_, call);
+      // `evaluate` checks only the writes of variants.
+      for (const BaseCall& base : call.op().base == nullptr ? lower(call) : std::vector<BaseCall>()) {
+        for (const BaseCall::Write& write : base.writes) {
+          check_write(base, write, outputs.at(static_cast<size_t>(write.output)),
+                      call.tensors()[static_cast<size_t>(write.slot)]);
+        }
+      }
       return std::all_of(outputs.begin(), outputs.end(), is_tame);
     } catch (const Refusal&) {
       return false;

@@ -144,6 +144,7 @@ class StrategyChecker {
     const ScenarioResult result = runner_.run(replay_of(found, op_.name));
     if (result.status == Status::pass) return false;
     if (!result.failure) reject("{}: {}", to_string(found.call), result.error);
+    if (ran_out_of_range(*result.failure)) return false;
     if (result.failure->kind == FailureKind::refused && base_.propagation && !base_.built_in) return false;
     found.kind = result.failure->kind;
     found.message = result.failure->message;

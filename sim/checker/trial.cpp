@@ -37,6 +37,10 @@ void check_size(int64_t elements) {
       fmt::format("a checked call may hold {} elements over all ranks; use smaller shapes or meshes", kMostElements));
 }
 
+std::string element_text(const Tensor& tensor, int64_t position) {
+  return format_values(Tensor::full({}, tensor.at(position), tensor.dtype()));
+}
+
 bool has_infinity(const Tensor& tensor) {
   const std::vector<double> elements = tensor.to_doubles();
   return std::any_of(elements.begin(), elements.end(), [](double element) { return std::isinf(element); });
@@ -197,10 +201,10 @@ std::optional<Counterexample> Trial::judge(size_t output, const Placements& plac
   if (!difference || overflowed(pieces, placements)) return std::nullopt;
   const std::string where =
       want.ndim() == 0 ? "the result" : "element " + to_string(unravel(difference->positions[0], want.shape()));
-  return wrong(
-      FailureKind::wrong_result,
-      fmt::format("{} is {}, but should be {}", where, to_string(difference->got), to_string(difference->want)),
-      got.value);
+  return wrong(FailureKind::wrong_result,
+               fmt::format("{} is {}, but should be {}", where, element_text(got.value, difference->positions[0]),
+                           element_text(want, difference->positions[0])),
+               got.value);
 }
 
 std::optional<Counterexample> Trial::run() {
