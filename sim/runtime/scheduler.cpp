@@ -332,6 +332,9 @@ void Scheduler::release(const std::vector<Cohort*>& batch) {
     if (first.plan_ != nullptr && !first.meeting_->is_traffic)
       checking_bytes_ += communicator_.bytes_received() - received_before;
     for (Cohort* cohort : batch) cohort->runnable_ = true;
+  } catch (const Refusal& refusal) {
+    raised_ = std::make_exception_ptr(
+        RunFailed({.kind = FailureKind::refused, .line = first.line_, .message = refusal.what()}));
   } catch (...) {
     raised_ = std::current_exception();
   }

@@ -187,6 +187,28 @@ TEST_F(Job, PrintsAndDrawsTheSameOnAnyNumberOfProcesses) {
   for (const int processes : {3, 7}) EXPECT_EQ(run(processes), alone) << processes;
 }
 
+TEST_F(Job, ARefusalInsideACollectiveReachesEveryProcess) {
+  folder.write("norm.yaml", R"yaml(
+name: norm
+mesh: [2, 2]
+tensors: {x: {shape: [4], values: [1, 2, 3, -4], placements: [S(0), S(0)]}}
+program: y = redistribute(x, [_NormP(2), R])
+)yaml");
+  for (const int processes : {1, 4}) {
+    EXPECT_EQ(rows(shardsim("run norm.yaml --json", processes)), std::vector<std::string>{"norm fail refused 1 []"});
+  }
+}
+
+#ifdef __x86_64__
+TEST_F(Job, HostsWithDifferentCpusHoldTheSameBits) {
+  folder.write("mm.yaml", "{mesh: 2, tensors: {a: {shape: [200, 200]}}, program: 'b = mm(a, a)'}");
+  const std::string run = " \"$SHARDSIM\" run mm.yaml";
+  const Output output = shell(mpirun(1) + run + " : -np 1 env OPENBLAS_CORETYPE=Nehalem" + run);
+  EXPECT_EQ(output.status, 0) << output.out;
+  EXPECT_FALSE(holds(output.error, "round differently"));
+}
+#endif
+
 TEST_F(Job, ProcessesWithDifferentFilesAreTold) {
   folder.write("a.jsonl", record("a", 2));
   folder.write("b.jsonl", record("b", 2));
