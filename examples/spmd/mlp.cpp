@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <stdexcept>
 
-#include "sim/spmd/spmd.hpp"
+#include "sim/spmd/job.hpp"
 #include "tensor/random.hpp"
 
 using namespace shardsim;
@@ -44,8 +44,8 @@ void rank_function(Rank& rank) {
 }  // namespace
 
 int main() {
-  const std::unique_ptr<Transport> job = job_transport();
-  const LaunchResult result = launch(*job, Mesh({{"dp", 2}, {"tp", 2}}), [](Rank& rank) { rank_function(rank); });
-  if (job->process() == 0) std::puts(to_string(result).c_str());
+  Job job;
+  const LaunchResult result = job.launch(Mesh({{"dp", 2}, {"tp", 2}}), [](Rank& rank) { rank_function(rank); });
+  if (job.is_first()) std::puts(to_string(result).c_str());
   return result.failure ? 1 : 0;
 }
