@@ -27,7 +27,12 @@ Call in_float64(Call call, const std::vector<Assembled>& inputs) {
 
 Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::vector<Assembled>& inputs, int output,
                          const Tensor& want, double relative_error)
-    : registry_(registry), wide_call_(in_float64(call, inputs)), output_(output), uncertainties_(inputs.size()) {
+    : registry_(registry),
+      call_(call),
+      inputs_(inputs),
+      wide_call_(in_float64(call, inputs)),
+      output_(output),
+      uncertainties_(inputs.size()) {
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
     const Assembled& input = inputs[slot];
     const bool pending = input.magnitude.defined();
@@ -36,6 +41,8 @@ Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::
     uncertainties_[slot] = (pending ? input.magnitude : input.value).to_doubles();
     for (double& size : uncertainties_[slot]) size = std::isfinite(size) ? std::abs(size) * error : 0;
     largest_relative_error_ = std::max(largest_relative_error_, error);
+    if (!pending || is_half(input.value.dtype())) continue;
+    for (const double size : uncertainties_[slot]) noise_limit_ = std::max(noise_limit_, 4 * size);
   }
   if (largest_relative_error_ == 0) return;
   exact_ = run_nudged(0);
@@ -54,6 +61,7 @@ Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::
 bool Sensitivity::probe() {
   if (exact_.empty()) return false;
   ++probes_;
+  if (noise_limit_ > 0) measure_noise_of_pieces();
   const double scale = kRelativeNudge / largest_relative_error_;
   const std::vector<double> far = run_nudged(scale);
   const std::vector<double> near = run_nudged(scale / 16);
@@ -77,8 +85,51 @@ std::vector<double> Sensitivity::run_nudged(double scale) const {
       values[i] += scale * uncertainties_[slot][i] * (2 * unit_interval(mix(key, i)) - 1);
     }
   }
+  return run(wide_call_.with_tensors(std::move(tensors)));
+}
+
+// Pieces are larger than their sum, and so is their rounding inside the kernel. Of three inputs on a line, a
+// linear op's middle result leaves the line through the other two by that rounding alone.
+void Sensitivity::measure_noise_of_pieces() {
+  // Unequal, or rounding errors would often cancel exactly.
+  constexpr int kStepsBelow = 47;
+  constexpr int kStepsAbove = 80;
+  const std::vector<double> below = run_at_size_of_pieces(-kStepsBelow);
+  const std::vector<double> middle = run_at_size_of_pieces(0);
+  const std::vector<double> above = run_at_size_of_pieces(kStepsAbove);
+  if (below.size() != exact_.size() || middle.size() != exact_.size() || above.size() != exact_.size()) return;
+  for (size_t i = 0; i < exact_.size(); ++i) {
+    const double noise = 2 * std::abs(kStepsAbove * (below[i] - middle[i]) + kStepsBelow * (above[i] - middle[i])) /
+                         (kStepsBelow + kStepsAbove);
+    if (noise <= noise_limit_) responses_[i] = std::max(responses_[i], noise);
+  }
+}
+
+std::vector<double> Sensitivity::run_at_size_of_pieces(int step) const {
+  Tensors tensors;
+  for (const Assembled& input : inputs_) {
+    if (!input.magnitude.defined()) {
+      tensors.push_back(input.value);
+      continue;
+    }
+    std::vector<double> values = input.magnitude.to_doubles();
+    const uint64_t key = mix(~probes_, tensors.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!std::isnormal(values[i])) continue;
+      // Multiples of a power of two that float32 holds exactly, so the spacing is exact too.
+      const uint64_t bits = mix(key, i);
+      const double units =
+          0x1p22 + static_cast<double>(bits % (1 << 22)) + step * static_cast<double>(1 + (bits >> 49));
+      values[i] = std::ldexp(units, std::ilogb(values[i]) - 22);
+    }
+    tensors.push_back(Tensor::of(input.value.shape(), values, input.value.dtype()));
+  }
+  return run(call_.with_tensors(std::move(tensors)));
+}
+
+std::vector<double> Sensitivity::run(const Call& call) const {
   try {
-    const Tensors outputs = evaluate(registry_, wide_call_.with_tensors(std::move(tensors)));
+    const Tensors outputs = evaluate(registry_, call);
     return output_ < std::ssize(outputs) && outputs[output_].defined() ? outputs[output_].to_doubles()
                                                                        : std::vector<double>();
   } catch (const Refusal&) {

@@ -23,15 +23,22 @@ class Sensitivity {
   double at(int64_t position) const { return responses_[position]; }
 
  private:
-  /// Empty if the op refuses.
+  void measure_noise_of_pieces();
+  // Each gives nothing if the op refuses.
   std::vector<double> run_nudged(double scale) const;
+  std::vector<double> run_at_size_of_pieces(int step) const;
+  std::vector<double> run(const Call& call) const;
 
   const Registry& registry_;
+  const Call& call_;
+  const std::vector<Assembled>& inputs_;
   Call wide_call_;
   int output_;
   /// For each slot, each element's uncertainty; empty where there is none.
   std::vector<std::vector<double>> uncertainties_;
   double largest_relative_error_ = 0;
+  /// The most that rounding inside the kernel may excuse; zero if nothing is pending.
+  double noise_limit_ = 0;
   std::vector<double> exact_;
   std::vector<double> responses_;
   uint64_t probes_ = 0;

@@ -88,6 +88,26 @@ TEST_P(DeepNetwork, OneWrongElementIsCaughtAtItsLine) {
 
 INSTANTIATE_TEST_SUITE_P(DTypes, DeepNetwork, testing::Values("float32", "bfloat16"));
 
+TEST(Cancellation, InsideAKernelIsNoAlarmAndHidesNoWrongRule) {
+  // g - exp(o) * g, which for o near zero leaves little but the rounding of g's pieces.
+  const auto run = [](const std::string& dtype, const std::string& rule) {
+    return outcome(run_text(fmt::format(R"yaml(
+mesh: 4
+tensors:
+  g: {{shape: [2000, 1], dtype: {0}, placements: P(sum)}}
+  o: {{shape: [2000, 1], dtype: {0}, range: [-0.001, 0]}}
+rules: {{aten._log_softmax_backward_data.default: ["{1}"]}}
+program: y = _log_softmax_backward_data(g, o, 1, torch.{0})
+)yaml",
+                                        dtype, rule)),
+                   false);
+  };
+  for (const char* dtype : {"float32", "float64"}) {
+    EXPECT_EQ(run(dtype, "P(sum), R -> P(sum)"), "pass") << dtype;
+    EXPECT_EQ(run(dtype, "P(sum), R -> P(avg)"), "wrong-result at 1") << dtype;
+  }
+}
+
 TEST(Drift, GrowsWithTheRoundingOfTheDType) {
   const std::string program = ", placements: S(1)}}, program: ['y = mm(x, t(x))', 'z = tanh(y)']}";
   const auto drift = [&](const std::string& dtype) {
