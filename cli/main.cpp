@@ -7,6 +7,7 @@
 #include "sim/plugin/loader.hpp"
 #include "sim/plugin/plugin.hpp"
 #include "sim/report/terminal.hpp"
+#include "sim/suite/job_setup.hpp"
 #include "tensor/parallel.hpp"
 
 namespace shardsim::cli {
@@ -55,6 +56,7 @@ int execute(const CommandLine& line, Transport& job) {
 }  // namespace shardsim::cli
 
 int main(int argc, char** argv) {
+  shardsim::tune_process();
   const std::unique_ptr<shardsim::Transport> job = shardsim::job_transport();
   const int status = shardsim::cli::execute(shardsim::cli::parse_command_line(argc, argv), *job);
   // mpirun ends a job at its first non-zero status, which must not come before process 0 has reported.

@@ -65,7 +65,8 @@ BlasForm blas_form(const Matrix<T>& m) {
 /// Its serial build hands out work buffers without a lock, so there the callers take turns.
 std::unique_lock<std::mutex> enter_blas() {
   static const bool serial_build = [] {
-    openblas_set_num_threads(1);
+    // Setting it anew would start again the threads that `tune_process` ended.
+    if (openblas_get_num_threads() != 1) openblas_set_num_threads(1);
     return openblas_get_parallel() == OPENBLAS_SEQUENTIAL;
   }();
   static std::mutex turn;

@@ -201,8 +201,12 @@ std::vector<Strategy> regrouping_strategies(const Query& query, const Shape& to)
   const Tensor& input = query.call.tensors().front();
   const Placements& current = query.placements.front();
   const std::optional<Placements> staying = regroup(input.shape(), to, query.mesh, current);
-  std::vector<Strategy> strategies =
-      staying ? std::vector<Strategy>{{{current}, {*staying}}} : moving_strategies({input, query.mesh, current}, to);
+  std::vector<Strategy> strategies;
+  if (staying) {
+    strategies.push_back({{current}, {*staying}});
+  } else {
+    strategies = moving_strategies({input, query.mesh, current}, to);
+  }
   // An `out=` tensor is best written as it lies.
   for (const Query::Write& write : query.writes) {
     if (const auto needed = regroup(to, input.shape(), query.mesh, write.placements)) {

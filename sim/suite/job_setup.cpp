@@ -1,5 +1,7 @@
 #include "sim/suite/job_setup.hpp"
 
+#include <malloc.h>
+
 #include <sched.h>
 
 #include <algorithm>
@@ -13,6 +15,9 @@
 
 extern "C" {
 char* openblas_get_corename();
+void openblas_set_num_threads(int threads);
+// Only an OpenBLAS with threads has this.
+[[gnu::weak]] int blas_thread_shutdown_();
 // Only an OpenBLAS that was built for several CPUs has these.
 [[gnu::weak]] void gotoblas_dynamic_quit();
 [[gnu::weak]] void gotoblas_dynamic_init();
@@ -54,6 +59,16 @@ std::string common_kernel(const std::vector<std::string>& kernels) {
   size_t lowest = std::size(kKernelLadder) - 1;
   for (const std::string& kernel : kernels) lowest = std::min(lowest, rung_of(kernel));
   return std::string(kKernelLadder[lowest]);
+}
+
+void tune_process() {
+  // They are started when the library is loaded, and spin for work that never comes.
+  openblas_set_num_threads(1);
+  if (blas_thread_shutdown_ != nullptr) blas_thread_shutdown_();
+  // Each line frees tensors of the sizes that the next one needs; fresh pages would each cost a fault.
+  constexpr int kLargestFromHeap = 32 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestFromHeap);
+  mallopt(M_TRIM_THRESHOLD, 8 * kLargestFromHeap);
 }
 
 std::string agree_on_kernels(Transport& job) {

@@ -8,6 +8,9 @@
 
 namespace shardsim {
 
+/// For a program that does nothing but run shardsim: ends OpenBLAS's idle threads, and has `malloc` keep freed memory.
+void tune_process();
+
 /// Moves every process to the best BLAS kernel that all can run, so that results do not depend on the
 /// host. Returns a warning if bits may still differ, else nothing. No other thread may be computing.
 std::string agree_on_kernels(Transport& job);
