@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         help="write a script that shows each fault on DTensor over gloo",
     )
     add("--seed", type=_seed, default=0, metavar="N")
-    add("--samples", type=_positive, default=12, metavar="N", help="calls for each overload (default: %(default)s)")
+    add("--samples", type=_positive, default=16, metavar="N", help="calls for each overload (default: %(default)s)")
     add(
         "--trials", type=_positive, default=12, metavar="N", help="inputs for each rule and call (default: %(default)s)"
     )

@@ -118,7 +118,7 @@ def audit_each(
 
 
 def audit(
-    *ops: Any, seed: int = 0, samples: int = 12, trials: int = 12, jobs: int | None = None, timeout: float = 300
+    *ops: Any, seed: int = 0, samples: int = 16, trials: int = 12, jobs: int | None = None, timeout: float = 300
 ) -> Results[CheckResult]:
     """Checks the rules that DTensor applies to these ops, given by name or as `torch.ops` objects."""
     overloads = select_overloads(ops, everything=False)

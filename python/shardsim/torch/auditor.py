@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from ..results import CheckResult, RuleResult
 from . import _private
 from ._private import Answer, Overload
-from .calls import Call, parameters
+from .calls import Call, parameters, returns_number
 from .case import Case, Rule
+from .native import dtype_name
 from .replay import Fault, Trial, replay
 from .samples import Sampler
 from .script import gloo_script
@@ -29,7 +30,7 @@ _CUT_TRIALS_DIVISOR = 4
 class AuditOptions:
     seed: int = 0
     #: Calls for each overload, and sets of inputs for each rule on each call.
-    samples: int = 12
+    samples: int = 16
     trials: int = 12
     #: What an emitted script must import to know the user's ops.
     modules: Sequence[str] = ()
@@ -40,6 +41,10 @@ class AuditOptions:
 def strategy_source(op: Overload) -> str:
     registered = _private.registration(op)
     return registered[0] if registered else "decomposition"
+
+
+def _types(call: Call) -> list[object]:
+    return [(tensor.shape, tensor.dtype) for tensor in call.tensors]
 
 
 def _observable(answer: Answer | None) -> object:
@@ -73,6 +78,8 @@ class _Auditor:
                     "name": name,
                     "placements": list(lying),
                     "shape": list(whole.shape),
+                    "dtype": dtype_name(whole.dtype),
+                    "values": whole.flatten().tolist(),
                     "locals": [p.flatten().tolist() for p in pieces],
                 }
                 for name, lying, whole, pieces in inputs
@@ -87,14 +94,12 @@ class _Auditor:
             str(rule), "refuted", counterexample, f"{fault.message}\n{details}", script
         )
 
-    def is_rules_doing(self, rule: object, case: Case, trial: Trial, fault: Fault) -> bool:
-        """An error is an accusation only where it is neither an empty shard's nor met on replicas too."""
-        if fault.kind != "error":
-            return True
-        if trial.has_empty_shard:
+    def is_rules_doing(self, rule: object, trial: Trial, fault: Fault) -> bool:
+        """Not if the call goes wrong on replicas too, nor if a kernel only refuses an empty piece."""
+        if fault.kind == "error" and trial.has_empty_shard:
             self.notes[str(rule)] = f"where a shard is empty, {fault.message}"
             return False
-        if replay(case.split(("R",) * len(trial.wholes), 0)).fault:
+        if replay(trial.replicated()).fault:
             self.notes[str(rule)] = f"even on replicas, {fault.message}"
             return False
         return True
@@ -112,7 +117,7 @@ class _Auditor:
         fault = replay(evidence).fault
         if fault is None:
             self.notes[str(rule)] = f"a counterexample on {case.call} did not show on DTensor"
-        return (evidence, fault) if fault and self.is_rules_doing(rule, case, evidence, fault) else None
+        return (evidence, fault) if fault and self.is_rules_doing(rule, evidence, fault) else None
 
     def smallest(self, case: Case, rule: Rule, found: tuple[Trial, Fault]) -> tuple[Trial, Fault]:
         """Shrinks the sizes here, since DTensor must be asked about each; the engine shrinks the values."""
@@ -149,7 +154,7 @@ class _Auditor:
                 self.clear(rule)
             elif seen.fault.kind == "error":  # Here that is how DTensor refuses.
                 self.obstacle = seen.fault.message
-            elif not self.is_refuted(rule):
+            elif not self.is_refuted(rule) and self.is_rules_doing(rule, trial, seen.fault):
                 self.accuse(rule, trial, seen.fault)
 
     def check_cache_key(self, case: Case) -> None:
@@ -163,7 +168,7 @@ class _Auditor:
             if self.is_refuted(finding) or _private.in_cache_key(self.op, list(parameters(self.op)).index(name)):
                 continue
             varied = self.sampler.accept(named)
-            if varied is None or [t.shape for t in varied.tensors] != [t.shape for t in call.tensors]:
+            if varied is None or _types(varied) != _types(call):
                 continue
             other = Case(varied, case.mesh)
             for probe in dict.fromkeys([rule.inputs for rule in case.rules] + list(case.seeds())):
@@ -190,7 +195,7 @@ class _Auditor:
         return True
 
     def check_samples(self, calls: Sequence[Call]) -> None:
-        by_handler = _private.has_handler(self.op) or not self.returns_tensors()
+        by_handler = _private.has_handler(self.op)
         for index, call in enumerate(calls):
             # The first calls meet every mesh; the others take turns.
             for mesh in _LINES if index < 2 else [_LINES[index % 2]]:
@@ -208,10 +213,6 @@ class _Auditor:
                     cuts = (rule for rule in case.rules if "S" in str(rule) and not re.search("_S|MaskP", str(rule)))
                     self.check_rules(grid, list(itertools.islice(filter(grid.applies, cuts), 4)))
 
-    def returns_tensors(self) -> bool:
-        results = _private.schema_of(self.op).returns
-        return not results or "Tensor" in str(results[0].type)
-
 
 def audit_overload(op: Overload, options: AuditOptions) -> CheckResult:
     """Replaces the default process group, so it belongs in a process of its own."""
@@ -219,6 +220,8 @@ def audit_overload(op: Overload, options: AuditOptions) -> CheckResult:
     auditor = _Auditor(op, options)
     if not _private.may_run_on_cpu(op):
         auditor.obstacle = "it has no CPU kernel"
+    elif returns_number(op):
+        auditor.obstacle = "its result is a number, which simulated ranks do not keep apart"
     elif calls := auditor.sampler.samples(options.samples, vary=not options.cautious):
         auditor.check_samples(calls)
     else:

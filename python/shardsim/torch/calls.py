@@ -74,6 +74,15 @@ def short_name(op: Overload) -> str:
     return str(op).split(".")[1]
 
 
+def returns_number(op: Overload) -> bool:
+    return any("Tensor" not in str(result.type) for result in _private.schema_of(op).returns[:1])
+
+
+def trusts_sizes(op: Overload) -> bool:
+    """Whether the kernel takes ill-fitting tensors without a word, and reads past their ends."""
+    return re.search("backward|batch_norm|^_fused_", short_name(op)) is not None
+
+
 def literal(value: Any) -> str:
     """An argument as a scenario's program spells it. A tensor is given as a `Name`."""
     if isinstance(value, (list, tuple)):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ._private import Overload
-from .calls import Parameter, parameters, short_name
+from .calls import Parameter, parameters, short_name, trusts_sizes
 
 #: Each has a dim that two or three ranks share unevenly; most have one that they share evenly.
 _SHAPES = [(6, 5), (5, 6), (7,), (3, 4, 5), (6, 6), (5, 5), (5, 3, 3), (3, 6, 2, 5)]
@@ -41,8 +41,8 @@ class _Guess:
     def __init__(self, op: Overload, draw: random.Random, plain: bool) -> None:
         self.draw = draw
         self.plain = plain
-        # Fused optimizers take all their lists to be alike, and never look.
-        self.one_shape = plain or short_name(op).startswith("_fused_")
+        self.one_shape = plain or trusts_sizes(op)
+        self.has_channels = "batch_norm" in short_name(op)
         self.dtype = draw.choice([torch.float32] * 3 + [torch.int64])
         self.shape = draw.choice(_SHAPES)
         if spatial := re.search(r"(\d)d", short_name(op)):
@@ -60,6 +60,8 @@ class _Guess:
         shape = self.last_shape = self.shape if self.one_shape or first else self.related_shape()
         if name in ("state_steps", "lr", "found_inf", "inv_scale", "grad_scale"):
             return torch.ones(())
+        if self.has_channels and name not in ("input", "grad_out"):
+            return random_tensor(self.shape[1:2], self.dtype, self.draw)
         if name == "scalars":
             return random_tensor((self.items,), torch.float32, self.draw)
         if name in ("mask", "condition", "pred"):

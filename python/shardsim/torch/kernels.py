@@ -13,7 +13,7 @@ from .. import _engine
 from ..ops import Arrays
 from . import _private
 from ._private import Answer, Overload, Placements
-from .calls import Call, parameters
+from .calls import Call, parameters, returns_number
 from .native import as_refusals, call_from, first_line, metadata, output_placements, run_locally, to_engine, to_torch
 
 
@@ -106,11 +106,10 @@ class TorchOp:
         has_dynamic_shape = (
             torch.Tag.dynamic_output_shape in self.op.tags and self.op is not torch.ops.aten.index.Tensor
         )
-        returns_number = any("Tensor" not in str(result.type) for result in _private.schema_of(self.op).returns)
         takes_tensors = any(parameter.kind == "Tensor" for parameter in parameters(self.op).values())
         # A handler runs collectives of its own, which no strategy describes.
         by_dtensor = self.mesh is not None and takes_tensors and not _private.has_handler(self.op)
-        by_dtensor = by_dtensor and not has_dynamic_shape and not returns_number
+        by_dtensor = by_dtensor and not has_dynamic_shape and not returns_number(self.op)
         if traits is not None and not by_dtensor:
             return
         if traits is not None and (traits["is_view"] or traits["random"]):

@@ -32,6 +32,11 @@ class Trial:
     #: A call on the same tensors that runs first, and leaves its answer in the cache.
     earlier: Call | None = None
 
+    def replicated(self) -> Trial:
+        placements = [("R",) * len(self.mesh)] * len(self.wholes)
+        pieces = [[whole] * math.prod(self.mesh) for whole in self.wholes]
+        return Trial(self.call, self.mesh, placements, self.wholes, pieces)
+
     @property
     def has_empty_shard(self) -> bool:
         return any(

@@ -7,7 +7,7 @@ import math
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ import torch
 from . import _private, database
 from ._private import Overload
 from .calls import DTYPES, Call, find_overloads, parameters, short_name
+from .case import Case
 from .guesses import guess_arguments
 from .native import first_line, generated_calls
 from .nests import map_tensors, tensors_in
@@ -52,6 +53,7 @@ def _features(call: Call) -> set[object]:
     """What sets a call apart, as far as a sharding rule could care."""
     found: set[object] = set()
     first = call.tensors[0]
+    found |= {("cuts", dim, size % 6 == 0) for dim, size in enumerate(first.shape[:3]) if size >= 3}
     for name, parameter in parameters(call.op).items():
         value = call.named.get(name, parameter.default)
         if tensors := list(tensors_in(value)):
@@ -79,7 +81,20 @@ def _shardability(call: Call) -> float:
         return 0.1
     cuttable = sum(size >= 3 for size in sizes) / len(sizes)
     uneven = any(size >= 3 and size % 6 for size in sizes)
-    return 0.3 + cuttable + 0.5 * uneven + 0.2 * (call.tensors[0].ndim >= 2) - 0.6 * min(1, call.elements / 500)
+    first = call.tensors[0]
+    typical = 0.2 * (first.ndim >= 2) + 0.5 * first.is_floating_point()
+    return 0.3 + cuttable + 0.5 * uneven + typical - 0.6 * min(1, call.elements / 500)
+
+
+def _cuts(call: Call) -> int:
+    """In how many ways DTensor keeps the call's tensors cut; more than three count as three."""
+    return min(3, sum(any(text.startswith("S") for text in rule.inputs) for rule in Case(call, (2,)).rules))
+
+
+def _promise(call: Call) -> tuple[float, ...]:
+    """Most faults need a tensor that is cut, and floats."""
+    cuts = _cuts(call)
+    return cuts > 0, call.tensors[0].is_floating_point(), cuts, _shardability(call)
 
 
 class Sampler:
@@ -192,33 +207,32 @@ class Sampler:
                     break
         return chosen
 
-    def _starting_points(self, count: int, covered: set[object]) -> list[Call]:
+    def _starting_points(self, count: int) -> list[Call]:
         known = generated_calls(self.op, self.seed)
         if self.op.namespace == "aten":
             known += database.recorded_calls(self.op)
-        found = self._most_varied(map(self._borrowed, known), count, covered)
+        found = self._most_varied(map(self._borrowed, known), count, set())
         guesses = (guess_arguments(self.op, self.draw) for _ in range(_GUESSES))
-        if max(map(_shardability, found), default=0) < 1:
+        if not any(_shardability(call) >= 1.5 and _cuts(call) >= 2 for call in found):
             guessed = filter(
                 None, map(self.accept, itertools.islice(guesses, 12 if found or self.obstacle != _NO_CALL else None))
             )
-            found += itertools.islice(guessed, 3)
+            found += itertools.islice(guessed, 2 if found else 3)
         if not found and self.obstacle == _NO_CALL and self.op.namespace == "aten":
             recorded = database.recorded_calls(self.op, sweep=True)
-            found = self._most_varied(map(self._borrowed, recorded), count, covered)
+            found = self._most_varied(map(self._borrowed, recorded), count, set())
         return found
 
     def samples(self, count: int, vary: bool = True) -> list[Call]:
-        """The user's examples, then up to about `count` more. The easiest to cut come first."""
-        covered: set[object] = set()
-        examples = [call for given in _examples.get(self.op, []) if (call := self.accept(given.named))]
-        starts = examples or sorted(self._starting_points(max(1, count // 3), covered), key=_shardability, reverse=True)
-        for call in starts:
-            covered |= _features(call)
-
-        def variations() -> Iterator[Named]:
-            for call in starts[: 2 if vary else 0]:
-                yield from argument_variations(call)
-                yield from tensor_variations(call)
-
-        return starts + self._most_varied(variations(), max(count - len(starts), count // 2), covered)
+        """The user's examples or the best calls found; each other choice for the first one's arguments; then
+        more variations, up to about `count` calls in all."""
+        starts = [call for given in _examples.get(self.op, []) if (call := self.accept(given.named))]
+        if not starts:
+            starts = sorted(self._starting_points(max(1, count // 4)), key=_promise, reverse=True)
+        if not starts or not vary:
+            return starts
+        choices = filter(None, map(self.accept, argument_variations(starts[0], only_choices=True)))
+        calls = starts + list(itertools.islice(choices, count))
+        covered = set().union(*map(_features, calls))
+        more = [named for call in starts[:2] for named in (*argument_variations(call), *tensor_variations(call))]
+        return calls + self._most_varied(more, max(count - len(calls), count // 3), covered)

@@ -90,7 +90,7 @@ def _compared(call: Call, names: Sequence[str], output: int) -> str:
     places = {"result": result} | dict(zip(names, copies))
     if isinstance(result, (list, tuple)):
         places |= {f"result[{index}]": item for index, item in enumerate(result)}
-    return next((text for text, value in places.items() if value is wanted), "torch.tensor(result)")
+    return next(text for text, value in places.items() if value is wanted)
 
 
 def _comparison(fault: Fault) -> list[str]:

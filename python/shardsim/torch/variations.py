@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .calls import Call, Parameter, parameters, short_name
+from .calls import Call, Parameter, parameters, trusts_sizes
 from .guesses import STRINGS
 from .nests import map_tensors
 
@@ -43,12 +43,13 @@ def _other_values(parameter: Parameter, value: Any, ndim: int) -> list[Any]:
     return []
 
 
-def argument_variations(call: Call) -> Iterator[Named]:
-    """Each differs in one argument that is no tensor."""
+def argument_variations(call: Call, only_choices: bool = False) -> Iterator[Named]:
+    """Each differs in one argument that is no tensor. `only_choices` leaves sizes, dims and floats alone."""
     ndim = call.tensors[0].ndim
     for name, parameter in parameters(call.op).items():
         value = call.named.get(name, parameter.default)
-        if parameter.kind != "Tensor":
+        is_choice = parameter.kind in ("bool", "str", "ScalarType", "number") or name == "reduction"
+        if parameter.kind != "Tensor" and (is_choice or not only_choices):
             others = _other_values(parameter, value, ndim) + ([None] if parameter.optional else [])
             yield from (call.named | {name: other} for other in others if other != value)
 
@@ -98,8 +99,7 @@ def tensor_variations(call: Call) -> Iterator[Named]:
             continue
         if parameter.optional:
             yield named | {name: None}
-        # Backward kernels trust their arguments' sizes, and would accept nonsense.
-        if "backward" not in short_name(call.op):
+        if not trusts_sizes(call.op):
             for dim, size in enumerate(value.shape):
                 yield from (
                     named | {name: _resized(value, dim, less)} for less in (1, size - 2, size - 3) if 0 < less < size
