@@ -42,8 +42,8 @@ class _Job:
 
     def __init__(self, sources: Source | Iterable[Source], ops: Iterable[Definition]) -> None:
         self.ops = list(ops)
-        single = isinstance(sources, (str, os.PathLike, Mapping, Bundle))
-        self.sources = [self._read(source) for source in ([sources] if single else sources)]  # type: ignore[list-item, union-attr]
+        listed: Any = [sources] if isinstance(sources, (str, os.PathLike, Mapping, Bundle)) else sources
+        self.sources = [self._read(source) for source in listed]
         self.registry = _engine.Registry()
         for op in dict.fromkeys(self.ops):
             op.register(self.registry)

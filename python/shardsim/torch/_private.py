@@ -55,6 +55,10 @@ def leaves(tree: Any) -> list[Any]:
     return list(tree_leaves(tree))
 
 
+def is_overload(value: object) -> bool:
+    return isinstance(value, torch._ops.OpOverload)
+
+
 def schema_of(op: Overload) -> Any:
     return op._schema
 
@@ -104,7 +108,7 @@ def has_handler(op: Overload) -> bool:
 
 
 def decomposed_ops() -> list[Overload]:
-    return [op for op in decomposition_table if isinstance(op, Overload)]
+    return [op for op in decomposition_table if is_overload(op)]
 
 
 def operator_database() -> Sequence[Any]:
@@ -118,14 +122,14 @@ def operator_database() -> Sequence[Any]:
     finally:
         for name in stand_ins:
             del sys.modules[name]
-    return op_db
+    return list(op_db)
 
 
 class Intercept(TorchDispatchMode):
     """While entered, `handler(op, args, kwargs)` runs in the place of each op."""
 
     def __init__(self, handler: Callable[[Overload, tuple[Any, ...], dict[str, Any]], Any]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.handler = handler
 
     @classmethod
@@ -167,7 +171,7 @@ def placement_from(text: str) -> Placement:
     if kind == "_NormP":
         return _NormPartial(float(inner))
     if kind == "MaskP":
-        return _MaskPartial()  # type: ignore[no-untyped-call]
+        return _MaskPartial()
     return Shard(int(inner)) if kind == "S" else Partial(inner) if kind == "P" else Replicate()
 
 
@@ -329,7 +333,7 @@ def _simulated_mesh(shape: tuple[int, ...]) -> DeviceMesh:
 def simulated_ranks(shape: tuple[int, ...]) -> Iterator[DeviceMesh]:
     """Real DTensor, with all ranks in this process and an empty cache. Replaces the default process group."""
     mesh = _simulated_mesh(shape)
-    debug._clear_sharding_prop_cache()  # type: ignore[no-untyped-call]
+    debug._clear_sharding_prop_cache()
     with LocalTensorMode(math.prod(shape)):
         yield mesh
 

@@ -70,7 +70,7 @@ def _every_overload() -> set[Overload]:
 
 
 def _named(name: Any) -> list[Overload]:
-    found = [name] if isinstance(name, Overload) else find_overloads(str(name))
+    found = [name] if _private.is_overload(name) else find_overloads(str(name))
     if not found:
         nearest = difflib.get_close_matches(str(name), [str(op) for op in _every_overload()], n=1)
         hint = f"did you mean '{nearest[0]}'?" if nearest else "an op of your own needs --import"

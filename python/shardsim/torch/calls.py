@@ -213,7 +213,7 @@ def find_overloads(name: str) -> list[Overload]:
             found: Any = functools.reduce(getattr, path, torch.ops) if len(path) in (2, 3) else None
         except (AttributeError, RuntimeError):
             continue
-        if isinstance(found, Overload):
+        if _private.is_overload(found):
             return [found]
         if hasattr(found, "overloads"):
             return [getattr(found, overload) for overload in found.overloads()]

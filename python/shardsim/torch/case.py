@@ -104,7 +104,8 @@ class Case:
         So each is a rule that DTensor picks for inputs that lie so, with all of its conditions met.
         """
         tensors, rules = self.call.tensors, []
-        waiting, asked = deque(self.seeds()), set()
+        waiting = deque(self.seeds())
+        asked: set[Probe] = set()
         while waiting and len(asked) < _MAX_PROBES:
             probe = tuple("R" if placement == "MaskP" else placement for placement in waiting.popleft())
             if probe in asked or len(probe) != len(tensors):

@@ -64,6 +64,7 @@ def _label_inputs(recorder: Recorder, fn: Callable[..., Any], args: Sequence[Any
     owner = getattr(fn, "__self__", fn)
     if isinstance(owner, torch.nn.Module):
         recorder.label_module(owner)
+    named: Mapping[str, Any]
     try:
         named = inspect.signature(fn.forward if isinstance(fn, torch.nn.Module) else fn).bind(*args, **kwargs).arguments
     except ValueError:  # A built-in function has no signature.

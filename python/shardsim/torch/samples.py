@@ -30,7 +30,7 @@ _examples: dict[Overload, list[Call]] = defaultdict(list)
 
 def example(op: Any, /, *args: Any, **kwargs: Any) -> None:
     """Gives the audit a call of `op` to start from. Floats are redrawn; integer tensors keep their values."""
-    overloads = [op] if isinstance(op, Overload) else find_overloads(op if isinstance(op, str) else str(op))
+    overloads = [op] if _private.is_overload(op) else find_overloads(op if isinstance(op, str) else str(op))
     if len(overloads) != 1:
         raise ValueError(f"{op} does not name one overload; pass one such as torch.ops.aten.add.Tensor")
     args, kwargs = map_tensors(lambda t: t.detach().cpu().contiguous().clone(), (args, kwargs))
