@@ -148,13 +148,6 @@ std::vector<BaseCall> lower_foreach(const Call& call) {
   return calls;
 }
 
-bool overlaps_itself(const Tensor& tensor) {
-  for (size_t dim = 0; dim < tensor.shape().size(); ++dim) {
-    if (tensor.shape()[dim] > 1 && tensor.strides()[dim] == 0) return tensor.numel() > 0;
-  }
-  return false;
-}
-
 }  // namespace
 
 std::vector<BaseCall> lower(const Call& call) {
@@ -185,7 +178,7 @@ void check_write(const BaseCall& base, const Write& write, const Tensor& output,
     refuse("{}: a result of {} cannot be written to a tensor of {}", name, to_string(output.dtype()),
            to_string(target.dtype()));
   }
-  if (same_shape && overlaps_itself(target)) {
+  if (same_shape && target.numel() > 0 && repeats_elements(target)) {
     refuse("{}: several elements of the written tensor share one place in memory; clone it first", name);
   }
 }

@@ -59,6 +59,13 @@ void format_dim(const Tensor& tensor, size_t dim, int64_t limit, int64_t& positi
 
 }  // namespace
 
+bool repeats_elements(const Tensor& tensor) {
+  for (size_t dim = 0; dim < tensor.shape().size(); ++dim) {
+    if (tensor.shape()[dim] > 1 && tensor.strides()[dim] == 0) return true;
+  }
+  return false;
+}
+
 bool identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   if (same_elements_in_memory(a, b)) return true;

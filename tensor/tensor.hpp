@@ -102,6 +102,8 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
+/// Whether several elements share one place in memory, as after `expand`.
+bool repeats_elements(const Tensor& tensor);
 /// The same shape, dtype and bits, whatever the strides.
 bool identical(const Tensor& a, const Tensor& b);
 /// A hash of shape, dtype and bits, whatever the strides.

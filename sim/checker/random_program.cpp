@@ -34,7 +34,7 @@ class ProgramBuilder {
     scenario_.mesh = draw_mesh(random);
   }
 
-  size_t lines() const { return lines_.size(); }
+  bool has_room(size_t length) const { return lines_.size() < length && !shapes_uncertain_; }
 
   void add_call(const Op& op) {
     for (int attempt = variables_.empty() ? kChainedAttempts : 0; attempt < kChainedAttempts + kFreshAttempts;
@@ -131,6 +131,7 @@ class ProgramBuilder {
       if (!operands[slot]) operands[slot] = add_input(values[slot], example.domains[slot]);
     }
     add_line(example.call, operands);
+    shapes_uncertain_ = example.call.op().data_dependent_shape;
     return true;
   }
 
@@ -198,6 +199,8 @@ class ProgramBuilder {
   std::vector<Variable> variables_;
   std::vector<std::string> lines_;
   int results_ = 0;
+  /// Rounding or random values may give the last result another size when sharded, so no line may build on it.
+  bool shapes_uncertain_ = false;
 };
 
 }  // namespace
@@ -224,7 +227,7 @@ Scenario ProgramGenerator::draw(uint64_t key) const {
   Random random(key);
   ProgramBuilder builder(registry_, random);
   const auto length = static_cast<size_t>(random.integer(2, kMostLines));
-  for (int attempt = 0; builder.lines() < length && attempt < 4 * kMostLines; ++attempt) {
+  for (int attempt = 0; builder.has_room(length) && attempt < 4 * kMostLines; ++attempt) {
     if (random.chance(0.1)) {
       builder.add_redistribution();
     } else {

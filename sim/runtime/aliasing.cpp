@@ -82,6 +82,7 @@ void write(Executor& executor, DistributedTensor& target, const DistributedTenso
   refresh(executor, target);
   std::vector<DistributedTensor*> chain;
   bool repeats = false;
+  bool extremes = value.base().holds_extremes;
   Tensors pieces = value.pieces;
   DistributedTensor* link = &target;
   for (; link->view; link = link->view->parent.get()) {
@@ -92,8 +93,10 @@ void write(Executor& executor, DistributedTensor& target, const DistributedTenso
     pieces = executor.move_pieces(view.source->spec, std::move(source), target.label, view.parent->spec.placements,
                                   Request::bookkeeping);
     repeats = repeats || repeats_elements(link->spec.meta);
+    extremes = extremes || pads_with_extremes(view.source->spec.placements, view.parent->spec.placements);
     chain.push_back(link);
   }
+  link->holds_extremes = link->holds_extremes || extremes;
   link->pieces = std::move(pieces);
 
   if (target.writes) ++*target.writes;

@@ -51,6 +51,15 @@ std::vector<int> ids_of(const std::vector<DistributedTensor::Ptr>& tensors) {
   return ids;
 }
 
+/// False for a view, and for an op whose inner calls do the work.
+bool computes(const Op& op) { return !op.is_view && op.origin != Origin::decomposition; }
+
+DistributedTensor::Ptr with_extremes_completed(Executor& executor, const DistributedTensor::Ptr& tensor) {
+  Placements placements = tensor->spec.placements;
+  std::replace_if(placements.begin(), placements.end(), is_pending_extreme, Placement::replicate());
+  return placements == tensor->spec.placements ? tensor : executor.redistribute(*tensor, placements, Request::implicit);
+}
+
 /// Whether an `out=` tensor is empty, or is cut along a dim of a shape that the output will not have.
 bool is_resized(const Registry& registry, const Call& call, int output, const TensorSpec& target) {
   if (target.meta.numel() == 0) return true;
@@ -165,6 +174,7 @@ Query Dispatcher::make_query(const BaseCall& base, const std::vector<TensorRef>&
   for (Ptr& input : inputs) {
     if (input->spec.mesh != query.mesh && !is_replicated(input->spec))
       input = executor_.redistribute(*input, replicated(input->spec.mesh), Request::implicit);
+    if (input->base().holds_extremes && computes(base.call.op())) input = with_extremes_completed(executor_, input);
     query.placements.push_back(placements_on(query.mesh, *input));
   }
   if (base.rebinds) return query;

@@ -50,6 +50,9 @@ struct DistributedTensor {
   std::string label;
   /// Made from factories alone, so it is replicated on whichever mesh it meets.
   bool on_any_mesh = false;
+  /// A shard was padded to make it a pending max or min, so pieces may hold the dtype's extremes.
+  /// Arithmetic would overflow on those. For a view, its base's flag counts.
+  bool holds_extremes = false;
 
   std::optional<View> view;
   /// Counts the writes to a base and its views, who share it; `version` is the count that `pieces` reflect.
@@ -59,5 +62,17 @@ struct DistributedTensor {
   std::shared_ptr<TensorLedger> ledger;
   int64_t charged_bytes = 0;
 };
+
+inline bool is_pending_extreme(const Placement& placement) {
+  return placement.is_partial(Reduction::max) || placement.is_partial(Reduction::min);
+}
+
+/// Whether converting between the placements pads a shard to a pending max or min.
+inline bool pads_with_extremes(const Placements& from, const Placements& to) {
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (from[axis].is_shard() && is_pending_extreme(to[axis])) return true;
+  }
+  return false;
+}
 
 }  // namespace shardsim

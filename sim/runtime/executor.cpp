@@ -74,13 +74,6 @@ std::vector<size_t> find_twins(const std::vector<int>& ranks, const Mesh& mesh, 
 
 }  // namespace
 
-bool repeats_elements(const Tensor& tensor) {
-  for (size_t d = 0; d < tensor.shape().size(); ++d) {
-    if (tensor.shape()[d] > 1 && tensor.strides()[d] == 0) return true;
-  }
-  return false;
-}
-
 Executor::Executor(Runtime& runtime, Cohort* cohort) : runtime_(runtime), cohort_(cohort) {
   if (runtime.records_steps) ledger_->released.emplace();
 }
@@ -164,6 +157,7 @@ Tensors Executor::move_pieces(const TensorSpec& spec, Tensors pieces, const std:
 Executor::Ptr Executor::redistribute(const DistributedTensor& tensor, const Placements& target, Request request) {
   Ptr moved = make_tensor({copy_meta(tensor.spec.meta), tensor.spec.mesh, target});
   moved->label = tensor.label;
+  moved->holds_extremes = tensor.base().holds_extremes || pads_with_extremes(tensor.spec.placements, target);
   const std::shared_ptr<const Plan> chosen = tensor.spec.placements == target ? nullptr : plan(tensor.spec, target);
   moved->pieces = chosen ? run_plan(chosen, tensor.pieces, tensor.label, request) : tensor.pieces;
   if (records_steps())

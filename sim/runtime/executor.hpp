@@ -114,7 +114,4 @@ class Executor {
 
 inline Snapshot snapshot_of(const DistributedTensor& tensor) { return {tensor.id, tensor.spec, tensor.pieces}; }
 
-/// Whether several elements share one place in memory, as after `expand`.
-bool repeats_elements(const Tensor& tensor);
-
 }  // namespace shardsim
