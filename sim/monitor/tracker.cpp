@@ -70,11 +70,6 @@ void Tracker::entered(std::span<const int> ranks, Site site, int64_t sequence, s
   entry.steps = plan.steps;
 }
 
-void Tracker::waiting(bool /*for_others*/) {
-  const std::lock_guard lock(mutex_);
-  ++events_;
-}
-
 uint64_t Tracker::events() const {
   const std::lock_guard lock(mutex_);
   return events_;

@@ -22,7 +22,6 @@ class Tracker final : public ProgressObserver {
   void reached(std::span<const int> ranks, Site site) override;
   void entered(std::span<const int> ranks, Site site, int64_t sequence, std::string_view tensor,
                const Plan& plan) override;
-  void waiting(bool for_others) override;
 
   /// Grows with every call above.
   uint64_t events() const;

@@ -24,8 +24,6 @@ class ProgressObserver {
   /// The ranks ask for their `sequence`-th collective on the plan's mesh, which moves `tensor`.
   virtual void entered(std::span<const int> ranks, Site site, int64_t sequence, std::string_view tensor,
                        const Plan& plan) = 0;
-  /// The process starts or stops waiting for others. Between waits it computes.
-  virtual void waiting(bool for_others) = 0;
 };
 
 }  // namespace shardsim

@@ -230,13 +230,6 @@ void Scheduler::abandon() {
   }
 }
 
-void Scheduler::waiting_for_others(FunctionRef<void()> wait) const {
-  const bool tell = options_.observer != nullptr && transport_.processes() > 1;
-  if (tell) options_.observer->waiting(true);
-  wait();
-  if (tell) options_.observer->waiting(false);
-}
-
 bool Scheduler::all_wait_alike() {
   const Cohort& first = *cohorts_[0];
   // An error at a checkpoint goes to the judge, who can tell a wrong rule from a call that cannot run.
@@ -245,12 +238,8 @@ bool Scheduler::all_wait_alike() {
            (!cohort->cause_ || first.kind_ == Kind::checkpoint);
   });
   if (transport_.processes() == 1) return alike;
-  bool equal = false;
-  waiting_for_others([&] {
-    equal = transport_.all_equal(alike ? mix(first.signature_, static_cast<uint64_t>(first.kind_))
-                                       : static_cast<uint64_t>(transport_.process()));
-  });
-  return equal;
+  return transport_.all_equal(alike ? mix(first.signature_, static_cast<uint64_t>(first.kind_))
+                                    : static_cast<uint64_t>(transport_.process()));
 }
 
 Ruling Scheduler::ask_arbiter() {
@@ -270,11 +259,9 @@ Ruling Scheduler::ask_arbiter() {
     }
     for (const auto& [signature, waiter] : meetings) write_waiter(own, waiter);
   }
-  Bytes answer;
-  waiting_for_others([&] {
-    const std::vector<Bytes> notices = transport_.gather(raised_ ? error_notice(raised_) : own.take());
-    answer = transport_.broadcast(transport_.process() == 0 ? rule_on(notices, options_.world_size) : Bytes());
-  });
+  const std::vector<Bytes> notices = transport_.gather(raised_ ? error_notice(raised_) : own.take());
+  const Bytes answer =
+      transport_.broadcast(transport_.process() == 0 ? rule_on(notices, options_.world_size) : Bytes());
 
   WireReader wire(answer);
   const auto notice = static_cast<Notice>(wire.integer());
@@ -312,8 +299,7 @@ void Scheduler::release(const std::vector<Cohort*>& batch) {
     if (first.kind_ == Kind::checkpoint) {
       (*at_checkpoint_)();
     } else if (first.plan_ != nullptr && batch.size() == 1) {
-      waiting_for_others(
-          [&] { first.pieces_ = communicator_.redistribute(*first.plan_, first.ranks_, std::move(first.pieces_)); });
+      first.pieces_ = communicator_.redistribute(*first.plan_, first.ranks_, std::move(first.pieces_));
     } else if (first.plan_ != nullptr) {
       std::map<int, Tensor*> piece_of;
       for (Cohort* cohort : batch) {
@@ -325,7 +311,7 @@ void Scheduler::release(const std::vector<Cohort*>& batch) {
         ranks.push_back(rank);
         pieces.push_back(std::move(*piece));
       }
-      waiting_for_others([&] { pieces = communicator_.redistribute(*first.plan_, ranks, std::move(pieces)); });
+      pieces = communicator_.redistribute(*first.plan_, ranks, std::move(pieces));
       auto received = pieces.begin();
       for (const auto& [rank, piece] : piece_of) *piece = std::move(*received++);
     }

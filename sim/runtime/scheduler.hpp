@@ -97,9 +97,6 @@ class Scheduler {
   /// Payload bytes that the hosted ranks have received in collectives, the harness's own aside.
   int64_t traffic_received() const { return communicator_.bytes_received() - checking_bytes_; }
 
-  /// Runs `wait`, which uses the transport, with the observer told.
-  void waiting_for_others(FunctionRef<void()> wait) const;
-
  private:
   friend class Cohort;
 

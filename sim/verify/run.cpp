@@ -79,9 +79,7 @@ class Run {
     for (LineReport& report : reports) hash_steps(report);
     if (team_.processes() == 1) return reports;
     const bool judges = team_.process() == 0;
-    std::vector<Bytes> messages;
-    Bytes own = judges ? Bytes() : pack_reports(reports);
-    scheduler_.waiting_for_others([&] { messages = team_.gather(std::move(own)); });
+    std::vector<Bytes> messages = team_.gather(judges ? Bytes() : pack_reports(reports));
     if (!judges) return {};
     for (Bytes& message : messages) unpack_reports(std::exchange(message, {}), reports);
     return reports;

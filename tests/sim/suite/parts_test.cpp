@@ -34,7 +34,6 @@ class LineWatcher final : public ProgressObserver {
     if (site.line == 1) order.insert(order.end(), ranks.begin(), ranks.end());
   }
   void entered(std::span<const int>, Site, int64_t, std::string_view, const Plan&) override {}
-  void waiting(bool) override {}
 
   std::vector<int> order;
 };
