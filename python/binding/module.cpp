@@ -1,9 +1,9 @@
 // The commands.
 
 #include <algorithm>
-#include <map>
 
 #include "python/binding/binding.hpp"
+#include "python/binding/job.hpp"
 #include "sim/checker/check_outcome.hpp"
 #include "sim/checker/discover.hpp"
 #include "sim/checker/rule_file.hpp"
@@ -29,32 +29,6 @@ std::vector<Record> records_of(const std::vector<Source>& sources) {
   return records;
 }
 
-/// The processes that `mpirun` started, or this one alone.
-class Job {
- public:
-  /// Started on first use, since MPI starts only once in a process.
-  static Job& get() {
-    if (instance_ == nullptr) instance_ = new Job;
-    return *instance_;
-  }
-  static void end() { delete std::exchange(instance_, nullptr); }
-
-  Transport& all() { return *all_; }
-
-  /// The first `processes` processes; null on the others.
-  Transport* team(int processes) {
-    if (all_->process() >= processes) return nullptr;
-    std::unique_ptr<Transport>& team = teams_[processes];
-    if (!team) team = all_->team(0, processes);
-    return team.get();
-  }
-
- private:
-  static inline Job* instance_ = nullptr;
-  std::unique_ptr<Transport> all_ = job_transport();
-  std::map<int, std::unique_ptr<Transport>> teams_;
-};
-
 std::string report_of(const ScenarioResult& result, uint64_t seed) {
   if (result.status == Status::pass) return fmt::format("PASS {}: {}", result.name, traffic_text(result));
   return fmt::format("{} {}\n{}", result.status == Status::fail ? "FAIL" : "INVALID", result.name,
@@ -62,14 +36,14 @@ std::string report_of(const ScenarioResult& result, uint64_t seed) {
 }
 
 Printed run(PythonRegistry& registry, const std::vector<Source>& sources, const std::string& filter,
-            const std::vector<int>& mesh, uint64_t seed, bool strict, bool drift) {
-  Job& job = Job::get();
+            const std::vector<int>& mesh, uint64_t seed, bool strict, bool drift, double timeout) {
+  Job job(timeout);
   const std::vector<Record> records = records_of(sources);
   uint64_t input = mix(seed, hash_text(filter));
   for (const Record& record : records) input = mix(input, hash_text(record.text));
   if (!job.all().all_equal(input)) reject("the processes of this job must all run the same scenarios, with one seed");
 
-  ScenarioRunner runner(registry.ops(), {.seed = seed, .strict = strict, .drift = drift});
+  ScenarioRunner runner(registry.ops(), {.seed = seed, .strict = strict, .drift = drift, .observer = job.tracker()});
   Printed printed;
   for (const Record& record : records) {
     registry.run_engine([&] {
@@ -77,7 +51,9 @@ Printed run(PythonRegistry& registry, const std::vector<Source>& sources, const 
       const std::optional<Scenario> scenario = read_scenario(document, registry.ops(), {mesh});
       if (!scenario && document.state != Document::State::invalid) return;
       Transport* team = scenario ? job.team(std::min(job.all().processes(), scenario->mesh.size())) : nullptr;
+      if (job.tracker()) job.tracker()->begin(static_cast<int64_t>(printed.size()), document.name);
       const ScenarioResult result = team ? runner.run(*scenario, *team) : invalid_result(document);
+      if (job.tracker()) job.tracker()->end();
       printed.push_back({to_json(result), report_of(result, seed), result.failing_text});
       for (std::string& text : printed.back()) text = job.all().broadcast(std::move(text));
     });
@@ -147,5 +123,5 @@ PYBIND11_MODULE(_engine, module) {
   module.def("discover", &discover_rules);
   module.def("explain", &explain_scenarios);
   module.def("launched_by_mpi", &shardsim::launched_by_mpi);
-  module.def("end_job", &Job::end);
+  module.def("end_job", &end_job);
 }

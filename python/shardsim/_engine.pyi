@@ -81,7 +81,14 @@ def built_in_traits(name: str) -> dict[str, bool] | None: ...
 Source: TypeAlias = tuple[str, str | None]
 
 def run(
-    registry: Registry, sources: list[Source], filter: str, mesh: list[int], seed: int, strict: bool, drift: bool
+    registry: Registry,
+    sources: list[Source],
+    filter: str,
+    mesh: list[int],
+    seed: int,
+    strict: bool,
+    drift: bool,
+    timeout: float,
 ) -> list[list[str]]: ...
 def check(
     registry: Registry, sources: list[Source], ops: list[str], filter: str, seed: int, calls: int

@@ -104,6 +104,7 @@ def run(
     mesh: int | Sequence[int] | None = None,
     strict: bool = False,
     drift: bool = False,
+    timeout: float = 30,
 ) -> Results[RunResult]:
     """Runs and verifies scenarios. Under `mpirun` every process makes this call, and gets the same results.
 
@@ -113,9 +114,10 @@ def run(
         mesh: Replaces the sizes of the mesh's axes.
         strict: Refuses any redistribution that the program does not spell out.
         drift: Also measures how far the results drift from a wholly unsharded run.
+        timeout: Under `mpirun`, the seconds after which a stopped or stuck process is named and the job ends.
     """
     job = _Job(scenarios, ops)
-    printed = _engine.run(job.registry, job.sources, filter, _sizes(mesh), seed, strict, drift)
+    printed = _engine.run(job.registry, job.sources, filter, _sizes(mesh), seed, strict, drift, timeout)
 
     def result(row: dict[str, Any], report: str, text: str) -> RunResult:
         found = row["failure"]

@@ -114,3 +114,19 @@ with open(os.environ["OMPI_COMM_WORLD_RANK"], "w") as file:
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "0").read_text() == "['pass', 'fail', 'pass'] [2]\n"
     assert (tmp_path / "1").read_text() == "['pass', 'fail', 'pass'] [1]\n"
+
+
+def test_a_process_that_stops_under_mpirun_is_named(python: Python, tmp_path: Path) -> None:
+    (tmp_path / "job.py").write_text("""
+import os, signal, shardsim
+def stop(x):
+    if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return x
+op = shardsim.Op("my::stop(Tensor x) -> Tensor", stop, "S(0) -> S(0)", shapes=lambda x: x)
+tensors = {"x": {"shape": [4], "placements": "S(0)"}}
+shardsim.run({"mesh": 2, "tensors": tensors, "program": "y = my.stop(x)"}, ops=[op], timeout=1)
+""")
+    done = python("job.py", processes=2)
+    assert done.returncode != 0
+    assert "process 1 stopped" in done.stderr, done.stderr
