@@ -103,8 +103,8 @@ def test_other_pytorch_version_is_refused(python: Python) -> None:
 
 
 def test_job_that_dies_or_hangs_costs_only_itself() -> None:
-    def job(index: int) -> int:
-        if index == 1:
+    def job(index: int, crash: Lost | None) -> int:
+        if index == 1 or (index == 3 and crash is None):
             os._exit(3)
         time.sleep(600 if index == 2 else 0)
         return index

@@ -10,7 +10,7 @@ import os
 import sys
 import types
 import unittest
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -123,6 +123,11 @@ def operator_database() -> Sequence[Any]:
         for name in stand_ins:
             del sys.modules[name]
     return list(op_db)
+
+
+def database_samples(entry: Any, dtype: torch.dtype, requires_grad: bool) -> Iterable[Any]:
+    """Not through `entry.sample_inputs`, which walks the call stack and takes many times as long."""
+    return entry.sample_inputs_func(entry, "cpu", dtype, requires_grad)
 
 
 class Intercept(TorchDispatchMode):
@@ -264,7 +269,15 @@ class Oracle:
         self._arguments = arguments
         # Its two slowest steps do not depend on where the inputs lie, so each is taken once.
         self._infer = functools.partial(_remembering, {}, _without_placements)
-        self._trace = functools.partial(_remembering, {}, lambda schema, tried, _: (_without_placements(schema), tried))
+        self._traces: dict[str, Any] = {}
+        self._trace = functools.partial(
+            _remembering, self._traces, lambda schema, tried, _: (_without_placements(schema), tried)
+        )
+
+    @property
+    def traces(self) -> int:
+        """How often DTensor has run the op's decomposition; it grows exponentially with the number of tensors."""
+        return len(self._traces)
 
     def _schema(self, mesh: DeviceMesh, placements: Sequence[Placements]) -> OpSchema:
         remaining = iter(placements)

@@ -85,14 +85,17 @@ def select_overloads(names: Iterable[Any], everything: bool, otherwise: Sequence
     return list(dict.fromkeys(named or otherwise))
 
 
-def _audit_quietly(op: Overload, options: AuditOptions) -> CheckResult:
+def _audit_quietly(op: Overload, options: AuditOptions, crash: Lost | None) -> CheckResult:
     """Runs in a worker. Most calls that an audit tries are odd, and PyTorch says so."""
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
     torch.set_num_threads(1)
     torch.manual_seed(options.seed)
     with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno() if op.namespace == "aten" else 2):
-        return audit_overload(op, options)
+        result = audit_overload(op, dataclasses.replace(options, cautious=crash is not None))
+    if crash:
+        result.notes.append(f"only unvaried samples without empty shards were used; on the others {crash.reason}")
+    return result
 
 
 def audit_each(
@@ -105,13 +108,10 @@ def audit_each(
             warnings.simplefilter("ignore")
             database.entries()  # Imported once, for all workers.
     processes = jobs or len(os.sched_getaffinity(0))
-    results = forked_map(lambda index: _audit_quietly(overloads[index], options), len(overloads), processes, timeout)
+    results = forked_map(
+        lambda i, crash: _audit_quietly(overloads[i], options, crash), len(overloads), processes, timeout
+    )
     for op, result in zip(overloads, results):
-        if isinstance(result, Lost) and result.crashed:
-            cautious, first = dataclasses.replace(options, cautious=True), result
-            (result,) = forked_map(lambda _, op=op, cautious=cautious: _audit_quietly(op, cautious), 1, 1, timeout)  # type: ignore[misc]
-            if not isinstance(result, Lost):
-                result.notes.append(f"only unvaried samples were used; on the others {first.reason}")
         if isinstance(result, Lost):
             result = CheckResult(str(op), "untested", [], 0, reason=result.reason, source=strategy_source(op))
         yield result

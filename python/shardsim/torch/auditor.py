@@ -24,6 +24,8 @@ _LINES = ((2,), (3,))
 _GRID = (2, 2)
 #: Cutting alone goes wrong on nearly any values, so it needs a fraction of the trials that pending values need.
 _CUT_TRIALS_DIVISOR = 4
+#: A few decompositions with many tensors would otherwise take minutes each.
+_MAX_TRACES = 4000
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class AuditOptions:
     trials: int = 12
     #: What an emitted script must import to know the user's ops.
     modules: Sequence[str] = ()
-    #: Uses calls only as they were found. Varied ones may crash a kernel that trusts its arguments.
+    #: Uses calls only as they were found. Varied ones and empty shards may crash a trusting kernel.
     cautious: bool = False
 
 
@@ -136,6 +138,8 @@ class _Auditor:
         for rule in rules:
             if self.is_refuted(rule) or (rule.is_trivial and self.results):
                 continue
+            if self.options.cautious and case.split(rule.inputs, self.options.seed).has_empty_shard:
+                continue
             if found := self.confirm(case, rule):
                 self.accuse(rule, *self.smallest(case, rule, found))
 
@@ -197,6 +201,9 @@ class _Auditor:
     def check_samples(self, calls: Sequence[Call]) -> None:
         by_handler = _private.has_handler(self.op)
         for index, call in enumerate(calls):
+            if sum(earlier.oracle.traces for earlier in calls[:index]) > _MAX_TRACES:
+                self.notes["samples"] = f"DTensor's search is long, so only {index} of {len(calls)} calls were tried"
+                return
             # The first calls meet every mesh; the others take turns.
             for mesh in _LINES if index < 2 else [_LINES[index % 2]]:
                 case = Case(call, mesh)

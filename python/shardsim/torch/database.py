@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import random
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -57,9 +58,10 @@ def _record(index: int, samples: int) -> dict[str, list[Call]]:
     dtype = torch.float32 if torch.float32 in entry.supported_dtypes("cpu") else torch.int64
     differentiable = entry.supports_autograd and dtype.is_floating_point
     torch.manual_seed(0)
+    random.seed(0)
     # The database holds samples that fail on purpose, or for want of a library.
     with contextlib.suppress(Exception):
-        for sample in itertools.islice(entry.sample_inputs("cpu", dtype, requires_grad=differentiable), samples):
+        for sample in itertools.islice(_private.database_samples(entry, dtype, differentiable), samples):
             with contextlib.suppress(Exception), _private.Intercept(record):
                 results = [t for t in tensors_in(entry(sample.input, *sample.args, **sample.kwargs)) if t.requires_grad]
                 torch.autograd.backward(results, [torch.rand_like(result) for result in results])

@@ -24,31 +24,36 @@ class Lost:
     crashed: bool = False
 
 
-def _serve(job: Callable[[int], Any], connection: Connection) -> None:
+#: Gets its index, and how its first attempt ended if this is the second.
+Job = Callable[[int, Lost | None], T]
+
+
+def _serve(job: Job[Any], connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     gc.freeze()  # Collections need not walk, and so copy, all that was inherited.
     parent = multiprocessing.parent_process()
     assert parent is not None
     while parent.sentinel not in wait([connection, parent.sentinel]):
-        index = connection.recv()
+        arguments = connection.recv()
         try:
-            connection.send(job(index))
+            connection.send(job(*arguments))
         except Exception:
             connection.send(Lost(traceback.format_exc()))
 
 
 class _Worker:
-    def __init__(self, job: Callable[[int], Any]) -> None:
+    def __init__(self, job: Job[Any]) -> None:
         self.connection, theirs = multiprocessing.Pipe()
         self.process = multiprocessing.get_context("fork").Process(target=_serve, args=(job, theirs), daemon=True)
         self.process.start()
         theirs.close()
         self.index = -1
+        self.earlier: Lost | None = None
         self.deadline = 0.0
 
-    def start(self, index: int, timeout: float) -> None:
-        self.index, self.deadline = index, time.monotonic() + timeout
-        self.connection.send(index)
+    def start(self, index: int, earlier: Lost | None, timeout: float) -> None:
+        self.index, self.earlier, self.deadline = index, earlier, time.monotonic() + timeout
+        self.connection.send((index, earlier))
 
     def end(self) -> None:
         self.process.kill()
@@ -70,9 +75,9 @@ class _Worker:
         return Lost(f"it took more than {timeout:g} seconds")
 
 
-def forked_map(job: Callable[[int], T], count: int, processes: int, timeout: float) -> Iterator[T | Lost]:
-    """`job(0)` to `job(count - 1)`, in order."""
-    waiting = deque(range(count))
+def forked_map(job: Job[T], count: int, processes: int, timeout: float) -> Iterator[T | Lost]:
+    """The results of jobs 0 to `count - 1`, in order. A job that crashes gets a second attempt."""
+    waiting: deque[tuple[int, Lost | None]] = deque((index, None) for index in range(count))
     finished: dict[int, T | Lost] = {}
     idle: list[_Worker] = []
     busy: list[_Worker] = []
@@ -81,11 +86,15 @@ def forked_map(job: Callable[[int], T], count: int, processes: int, timeout: flo
             while index not in finished:
                 while waiting and len(busy) < processes:
                     busy.append(idle.pop() if idle else _Worker(job))
-                    busy[-1].start(waiting.popleft(), timeout)
+                    busy[-1].start(*waiting.popleft(), timeout)
                 patience = max(0.0, min(worker.deadline for worker in busy) - time.monotonic())
                 ready = wait([worker.connection for worker in busy], patience)
                 for worker in [w for w in busy if w.connection in ready or w.deadline <= time.monotonic()]:
-                    finished[worker.index] = worker.result(timeout)
+                    result = worker.result(timeout)
+                    if isinstance(result, Lost) and result.crashed and worker.earlier is None:
+                        waiting.appendleft((worker.index, result))
+                    else:
+                        finished[worker.index] = result
                     busy.remove(worker)
                     if not worker.connection.closed:
                         idle.append(worker)
