@@ -46,7 +46,8 @@ std::string what_happened(const Incident& incident, const std::vector<int>& rank
 std::string_view state_of(const Incident& incident, int process) {
   const Sighting& sighting = incident.sightings[process];
   if (sighting.link == Link::said_goodbye) return "finished";
-  if (std::binary_search(incident.culprits.begin(), incident.culprits.end(), process)) return "at its last heartbeat, was";
+  if (std::binary_search(incident.culprits.begin(), incident.culprits.end(), process))
+    return "at its last heartbeat, was";
   return sighting.heartbeat.waiting ? "waiting" : "working";
 }
 

@@ -103,6 +103,7 @@ def replay(trial: Trial) -> Replay:
     wanted = call.run_on_copies(trial.wholes)
     copies = [[piece.clone() for piece in held] for held in trial.pieces]
     mode = torch.inference_mode() if _private.is_composite(call.op) else contextlib.nullcontext()
+    gathered: list[list[torch.Tensor]] = []
     try:
         with _private.simulated_ranks(trial.mesh) as mesh, mode:
             inputs = [
@@ -122,10 +123,9 @@ def replay(trial: Trial) -> Replay:
             for index, (got, want) in enumerate(zip(outputs, wanted, strict=True)):
                 if fault := _shape_fault(index, got, want, trial.mesh):
                     return Replay(fault, placed)
-            gathered = [
-                _private.per_rank(got.full_tensor() if isinstance(got, DTensor) else got, ranks) for got in outputs
-            ]
+            for got in outputs:
+                gathered.append(_private.per_rank(got.full_tensor() if isinstance(got, DTensor) else got, ranks))
     except Exception as error:  # Whatever DTensor raises is the finding.
-        return Replay(Fault("error", f"DTensor raises {first_line(error)}"))
+        return Replay(Fault("error", f"DTensor raises {first_line(error)}", output=len(gathered)))
     faults = (_value_fault(index, got, want) for index, (got, want) in enumerate(zip(gathered, wanted)))
     return Replay(next(filter(None, faults), None), placed)
