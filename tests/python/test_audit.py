@@ -34,6 +34,8 @@ SOUND = {
     # DTensor rewrites the size argument of one, and applies the other's rule only to equal shards.
     "aten.expand.default": "S(0) -> S(0)",
     "aten.mean.default": "S(0) -> P(avg)",
+    # It holds for sorted boundaries, and no others are valid.
+    "aten.bucketize.Tensor": "R, S(0) -> P(sum)",
 }
 
 

@@ -45,6 +45,11 @@ class Parameter:
         """Judged by its name, for a tensor of integers."""
         return not self.is_out and re.search("index|indices|target|ids", self.name) is not None
 
+    @property
+    def must_be_sorted(self) -> bool:
+        """Kernels do not check it, and their results on other values mean nothing."""
+        return self.name in ("boundaries", "sorted_sequence")
+
 
 @functools.cache
 def parameters(op: Overload) -> dict[str, Parameter]:

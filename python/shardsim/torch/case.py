@@ -133,7 +133,7 @@ class Case:
 
     def _domain(self, slot: int, keep_values: bool) -> _engine.Domain:
         parameter, tensor = self.call.slots[slot]
-        if keep_values or tensor.numel() == 0:
+        if keep_values or tensor.numel() == 0 or parameter.must_be_sorted:
             return to_engine(tensor)
         if tensor.is_floating_point() or tensor.dtype == torch.bool or parameter.is_out:
             return None

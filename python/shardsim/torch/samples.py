@@ -174,6 +174,7 @@ class Sampler:
             return None
         try:
             named = map_tensors(lambda t: t.clone(memory_format=torch.contiguous_format), named)
+            named |= {n: v.sort().values for n, v in named.items() if parameters(self.op)[n].must_be_sorted}
             call = Call.dispatched(self.op, (), self._with_outs(named))
             obstacle = self._obstacle(call)
         except Exception:  # Kernels refuse in many ways.
