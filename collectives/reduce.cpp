@@ -43,10 +43,10 @@ SHARDSIM_VECTORISED void accumulate(Reduction reduction, Wide* total, const Wide
   using Ring = std::conditional_t<std::is_integral_v<Wide>, uint64_t, double>;
   if (reduction == Reduction::max) {
 #pragma omp simd
-    for (int64_t i = 0; i < length; ++i) total[i] = next[i] > total[i] || next[i] != next[i] ? next[i] : total[i];
+    for (int64_t i = 0; i < length; ++i) total[i] = next[i] > total[i] || std::isnan(next[i]) ? next[i] : total[i];
   } else if (reduction == Reduction::min) {
 #pragma omp simd
-    for (int64_t i = 0; i < length; ++i) total[i] = next[i] < total[i] || next[i] != next[i] ? next[i] : total[i];
+    for (int64_t i = 0; i < length; ++i) total[i] = next[i] < total[i] || std::isnan(next[i]) ? next[i] : total[i];
   } else if (reduction == Reduction::product) {
 #pragma omp simd
     for (int64_t i = 0; i < length; ++i) total[i] = static_cast<Wide>(Ring(total[i]) * Ring(next[i]));

@@ -28,6 +28,7 @@ struct Score {
   Score& operator+=(const Score& other);
   Score& operator+=(const Cost& cost);
   Cost cost() const { return {traffic, collectives, seconds}; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the comparison with 0 for a pointer.
   auto operator<=>(const Score&) const = default;
 };
 

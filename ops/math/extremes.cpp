@@ -1,5 +1,6 @@
 // Largest and smallest elements, and where they are. NaN beats every number, and ties go to the lowest index.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "ops/math/elementwise.hpp"
@@ -58,7 +59,9 @@ Tensor first_positions(const Call& call, const Tensor& wanted) {
   with_compute_type(rows.dtype(), [&]<class T>(T /*zero*/) {
     for (int64_t i = 0; i < positions.numel(); ++i) {
       const T* row = rows.data<T>() + i * dims.length();
-      const auto matches = [target = targets.data<T>()[i]](T x) { return x == target || (x != x && target != target); };
+      const auto matches = [target = targets.data<T>()[i]](T x) {
+        return x == target || (std::isnan(x) && std::isnan(target));
+      };
       positions.data<int64_t>()[i] = std::find_if(row, row + dims.length(), matches) - row;
     }
   });

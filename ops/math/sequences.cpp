@@ -1,5 +1,6 @@
 // Ops that work along one dim and keep it: running totals and sorting.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ops/math/elementwise.hpp"
@@ -72,7 +73,7 @@ template <class T>
 void order_rows(const Tensor& rows, bool descending, const Tensor& values, const Tensor& indices) {
   const int64_t length = rows.size(-1);
   const int64_t count = values.size(-1);
-  const auto less = [](T a, T b) { return a < b || (a == a && b != b); };
+  const auto less = [](T a, T b) { return a < b || (!std::isnan(a) && std::isnan(b)); };
   std::vector<int64_t> order(static_cast<size_t>(length));
   for (int64_t r = 0; r * count < values.numel(); ++r) {
     const T* row = rows.data<T>() + r * length;

@@ -73,13 +73,13 @@ inline double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) 
 template <class T>
 [[gnu::always_inline]] inline T larger(T a, T b) {
   const T ordered = a < b ? b : a;
-  return b != b ? b : ordered;
+  return std::isnan(b) ? b : ordered;
 }
 
 template <class T>
 [[gnu::always_inline]] inline T smaller(T a, T b) {
   const T ordered = b < a ? b : a;
-  return b != b ? b : ordered;
+  return std::isnan(b) ? b : ordered;
 }
 
 }  // namespace shardsim::ops::math

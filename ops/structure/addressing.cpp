@@ -1,6 +1,7 @@
 #include "ops/structure/addressing.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "ops/structure/support.hpp"
@@ -70,7 +71,7 @@ template <class T>
 T combined(T held, T value, Reduction reduction) {
   if (reduction == Reduction::sum) return static_cast<T>(Wrapping<T>(held) + Wrapping<T>(value));
   if (reduction == Reduction::product) return static_cast<T>(Wrapping<T>(held) * Wrapping<T>(value));
-  const bool is_nan = value != value;
+  const bool is_nan = std::isnan(value);
   return is_nan || (reduction == Reduction::max ? value > held : value < held) ? value : held;
 }
 

@@ -71,7 +71,7 @@ class Writer {
 
  private:
   void add(int level, std::string_view line) {
-    text_.append(static_cast<size_t>(2 * level), ' ').append(line).push_back('\n');
+    text_.append(2 * static_cast<size_t>(level), ' ').append(line).push_back('\n');
   }
 
   /// Each layout is drawn the first time that it comes up.

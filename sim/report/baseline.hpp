@@ -12,6 +12,7 @@ struct BaselineEntry {
   std::string name;
   std::string finding;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the comparison with 0 for a pointer.
   auto operator<=>(const BaselineEntry&) const = default;
 };
 

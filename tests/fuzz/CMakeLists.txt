@@ -4,6 +4,9 @@ target_sources(fuzz_input_tests PRIVATE targets.cpp)
 
 option(SHARDSIM_FUZZERS "Build the libFuzzer program for the parsers; needs clang" OFF)
 if(NOT SHARDSIM_FUZZERS)
+  # Compiled all the same, so that it stays in step and clang-tidy knows its flags.
+  add_library(fuzzer_entry OBJECT fuzzer.cpp)
+  target_link_libraries(fuzzer_entry PRIVATE shardsim)
   return()
 endif()
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
