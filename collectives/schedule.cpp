@@ -11,6 +11,8 @@ namespace {
 /// In a round of a reduction, a rank takes contributions up to a quarter of a source piece, or a mebibyte.
 constexpr int64_t kRoundsOfAPiece = 4;
 constexpr int64_t kRoundBytes = int64_t{1} << 20;
+/// Up to this size, a message's latency counts for more than reducing it.
+constexpr int64_t kLatencyBoundBytes = 16 << 10;
 
 /// The members of a group that one process hosts: `first` to `end - 1`, in ascending order of rank.
 struct Members {
@@ -158,11 +160,20 @@ class Scheduler {
     });
   }
 
+  /// In an all-reduce of two ranks, each may reduce the whole block: the same traffic, in one phase and not two.
+  bool is_small_pair(const Route& route) const {
+    return contributors_.size() == 2 && route.stays && move_.gathered == move_.reduced &&
+           move_.owners() == move_.reduced && move_.meta.bytes() <= kLatencyBoundBytes;
+  }
+
   /// Each owner has an equal part of the block. One process reduces the parts of all its owners as one slice.
   void route_reduction(const Route& route, const Members& owners) {
     const int64_t size = route.whole.size();
     const int64_t part = ceil_div(size, owners_.size());
-    const Slice slice{route.whole.block, std::min(size, owners.first * part), std::min(size, owners.end * part)};
+    const bool swaps = is_small_pair(route);
+    const Slice slice =
+        swaps ? route.whole
+              : Slice{route.whole.block, std::min(size, owners.first * part), std::min(size, owners.end * part)};
     if (slice.size() == 0) return;
     const int first_contributor = holder_near(route, owners_.rank(route.first_owner, owners.first));
 
@@ -172,7 +183,7 @@ class Scheduler {
         const int input = schedule_.input_of(contributors_.rank(first_contributor, member));
         append(schedule_.contributions_out, owners.process, {slice, input});
       }
-      if (route.output >= 0) append(schedule_.receives, owners.process, {slice, route.output});
+      if (route.output >= 0 && !swaps) append(schedule_.receives, owners.process, {slice, route.output});
       return;
     }
 
@@ -184,7 +195,7 @@ class Scheduler {
       for (int i = 0; i < others.count(); ++i) append(schedule_.contributions_in, others.process, {slice});
     });
     needers_.for_each_host(route.first_needer, [&](const Members& others) {
-      if (others.process != process_) append(schedule_.results_out, others.process, {slice, route.output});
+      if (others.process != process_ && !swaps) append(schedule_.results_out, others.process, {slice, route.output});
     });
   }
 
