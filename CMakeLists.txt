@@ -26,7 +26,7 @@ target_link_libraries(shardsim
   PRIVATE shardsim_tensor shardsim_collectives shardsim_propagator shardsim_ops shardsim_sim)
 target_include_directories(shardsim PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_compile_features(shardsim PUBLIC cxx_std_20)
-target_link_options(shardsim PRIVATE LINKER:-Bsymbolic-functions)
+target_link_options(shardsim PRIVATE LINKER:-Bsymbolic-functions,--exclude-libs,libopenblas.a)
 
 add_subdirectory(cli)
 if(SHARDSIM_PYTHON)

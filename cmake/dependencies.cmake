@@ -8,4 +8,13 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
 pkg_check_modules(xxHash REQUIRED IMPORTED_TARGET libxxhash)
 
+# Linked statically where possible: loading the shared OpenBLAS takes a fifth of a small run, and in Python it would be
+# NumPy's too, whose thread count is not ours to set.
+find_library(OpenBLAS_ARCHIVE libopenblas.a PATHS ${OpenBLAS_LIBRARY_DIRS} NO_DEFAULT_PATH)
+if(OpenBLAS_ARCHIVE)
+  set_target_properties(PkgConfig::OpenBLAS PROPERTIES INTERFACE_LINK_LIBRARIES ${OpenBLAS_ARCHIVE})
+  # Its licence asks that binaries carry its notice.
+  set(OpenBLAS_NOTICE /usr/share/doc/libopenblas-pthread-dev/copyright)
+endif()
+
 target_compile_definitions(MPI::MPI_C INTERFACE OMPI_SKIP_MPICXX)

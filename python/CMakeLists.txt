@@ -17,6 +17,7 @@ if(SKBUILD)
   set_target_properties(shardsim_python shardsim_cli PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS shardsim_python shardsim_cli DESTINATION shardsim COMPONENT python)
   install(FILES $<TARGET_FILE:shardsim> DESTINATION shardsim RENAME $<TARGET_SONAME_FILE_NAME:shardsim> COMPONENT python)
+  install(FILES ${OpenBLAS_NOTICE} DESTINATION shardsim RENAME OpenBLAS-copyright COMPONENT python OPTIONAL)
 else()
   # The same package in the build tree, for PYTHONPATH=build/python.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/shardsim)

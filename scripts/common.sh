@@ -4,7 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config openmpi-bin libopenmpi-dev libboost1.81-dev
   libboost-context1.81-dev libcli11-dev libfmt-dev libyaml-cpp-dev nlohmann-json3-dev libopenblas-pthread-dev
-  libxxhash-dev)
+  libxxhash-dev libmimalloc-dev)
 TEST_PACKAGES=(libgtest-dev librapidcheck-dev libbenchmark-dev iproute2 procps python3-dev pybind11-dev python3-numpy
   python3-pytest)
 
