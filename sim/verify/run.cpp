@@ -45,6 +45,7 @@ class Run {
     } else {
       cohorts = form_cohorts(scenario_, scheduler_.hosted_ranks());
     }
+    cohort_count_ = cohorts.size();
     scheduler_.run(
         cohorts, [&](Cohort& cohort) { run_cohort(cohort); }, [&] { judge_line(); });
   }
@@ -60,6 +61,9 @@ class Run {
       const std::optional<Failure> cause = report.cause;
       const int line = report.line;
       reports_.push_back(std::move(report));
+      // Packing now overlaps with the judge's work; after the checkpoint the judge would wait for it.
+      if (team_.process() != 0 && reports_.size() == cohort_count_)
+        cohort.off_fiber([&] { packed_ = pack_reports(take_reports()); });
       cohort.checkpoint(line, cause);
       return !cause;
     };
@@ -70,18 +74,21 @@ class Run {
     submit(program.show_expected());
   }
 
-  /// All cohorts' reports on process 0, rank 0's first; none elsewhere.
-  std::vector<LineReport> gather_reports() {
+  /// This process's reports, the lowest rank's first.
+  std::vector<LineReport> take_reports() {
     std::vector<LineReport> reports = std::exchange(reports_, {});
     if (reports.size() == 1 && team_.processes() == 1) return reports;
     std::sort(reports.begin(), reports.end(),
               [](const LineReport& a, const LineReport& b) { return a.ranks[0] < b.ranks[0]; });
     for (LineReport& report : reports) hash_steps(report);
+    return reports;
+  }
+
+  /// All cohorts' reports on process 0, rank 0's first; none elsewhere.
+  std::vector<LineReport> gather_reports() {
+    std::vector<LineReport> reports = take_reports();
     if (team_.processes() == 1) return reports;
-    const bool judges = team_.process() == 0;
-    std::vector<Bytes> messages = team_.gather(judges ? Bytes() : pack_reports(reports));
-    if (!judges) return {};
-    for (Bytes& message : messages) unpack_reports(std::exchange(message, {}), reports);
+    for (Bytes& message : team_.gather(std::exchange(packed_, {}))) unpack_reports(std::exchange(message, {}), reports);
     return reports;
   }
 
@@ -121,7 +128,10 @@ class Run {
   Judge judge_;
   std::optional<DriftMeter> drift_;
   RankProgram* first_program_ = nullptr;
+  size_t cohort_count_ = 0;
   std::vector<LineReport> reports_;
+  /// The reports of a process that does not judge, ready to send.
+  Bytes packed_;
   /// Checkpoints so far: the inputs, then each line, then the end.
   size_t stages_ = 0;
 };
