@@ -12,13 +12,6 @@ constexpr std::array<std::string_view, 7> kKindNames = {"wrong-result", "replica
 
 std::string_view to_string(FailureKind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
 
-std::optional<FailureKind> parse_failure_kind(std::string_view text) {
-  for (size_t i = 0; i < kKindNames.size(); ++i) {
-    if (kKindNames[i] == text) return static_cast<FailureKind>(i);
-  }
-  return std::nullopt;
-}
-
 RunFailed::RunFailed(Failure failure) : Error(failure.message), failure_(std::move(failure)) {}
 
 std::string describe_ranks(const std::vector<int>& ranks) {

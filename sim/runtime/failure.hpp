@@ -16,7 +16,6 @@ enum class FailureKind : uint8_t { wrong_result, replica_mismatch, divergence, h
 
 /// `wrong-result`
 std::string_view to_string(FailureKind kind);
-std::optional<FailureKind> parse_failure_kind(std::string_view text);
 
 /// Which elements of a tensor are wrong.
 struct WrongElements {

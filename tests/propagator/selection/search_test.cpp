@@ -170,6 +170,14 @@ TEST_F(OtherWays, APropagationRuleSuggestsOrRefuses) {
   EXPECT_TRUE(contains(refusal_of(query("t.picky", {2}, {{{4, 4, 4}, "S(1)"}})), "cycle"));
 }
 
+TEST_F(OtherWays, AnOpMayAllowOnlyEvenShards) {
+  define("t::even(Tensor a) -> Tensor").even_shards_only().rules([](RuleSet& rules) {
+    rules.add({{"a", Placement::shard(0)}}, {Placement::shard(0)});
+  });
+  EXPECT_EQ(choose("t.even", {2}, {{{4}, "S(0)"}}), "[S(0)] -> [S(0)]");
+  EXPECT_EQ(choose("t.even", {2}, {{{5}, "S(0)"}}), "[R] -> [R]");
+}
+
 TEST_F(OtherWays, TheHelpersServePropagationRules) {
   define("t::product(Tensor a, Tensor b) -> Tensor").propagation([](const Query& asked) {
     return propagate_einsum(asked, "mk,kn->mn", true);
