@@ -7,6 +7,7 @@ Prints Markdown tables. The peer's column needs `--inputs` and an interpreter th
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -108,9 +109,12 @@ def compare_with_peer(shardsim: Path, inputs: Path, python: str | None, scratch:
     validated = (
         measure([python, *validator], environment={"PYTHONPATH": str(scratch)}, must_pass=False) if python else None
     )
-    checked = measure([shardsim, "check", "--json", *(word for op in CHECKED_OPS for word in ("--op", op))], 3)
+    checked = measure([shardsim, "check", "--json", *(word for op in CHECKED_OPS for word in ("--op", op))], 9)
     trials = sum(rule["trials"] for line in checked.output.splitlines() for rule in json.loads(line)["rules"])
-    print_speedup(f"checking {', '.join(CHECKED_OPS)} ({trials:,} trials)", checked, validated and validated.seconds)
+    cases = f"{trials:,} trials"
+    if validated:
+        cases += f"; the peer {sum(map(int, re.findall(r'Combinations: ([0-9]+)', validated.output))):,}"
+    print_speedup(f"checking {', '.join(CHECKED_OPS)} ({cases})", checked, validated and validated.seconds)
 
     imported = measure([python, "-c", "import torch.distributed.tensor"]) if python else None
     small = measure([shardsim, "run", ROOT / "scenarios/basics/2-row-parallel-mlp.yaml"], 21)

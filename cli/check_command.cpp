@@ -44,14 +44,18 @@ int check_command(const Context& context) {
     row.verbose = !options.all && options.ops.size() <= kFewRows && (op.base == nullptr || &op == ops[0]);
     return check_op(context.registry, op, calls_for(op, options), row);
   };
+  const auto weight = [&](int64_t task) {
+    return task < std::ssize(records) ? 0 : calls_for(*ops[static_cast<size_t>(task) - records.size()], options);
+  };
   std::string scenarios;
-  spread_over_job(context.job, std::ssize(records) + std::ssize(ops), check, [&](Outcome outcome) {
+  const auto report = [&](Outcome outcome) {
     if (outcome.json.empty()) return true;
     print_out(options.json ? outcome.json : outcome.text);
     scenarios += outcome.scenarios;
     ledger.add(std::move(outcome.row));
     return true;
-  });
+  };
+  spread_over_job(context.job, std::ssize(records) + std::ssize(ops), check, report, weight);
   if (!context.prints()) return kExitPassed;
 
   Ledger::Closing closing = ledger.close();

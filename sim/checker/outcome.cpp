@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
 
 #include "sim/report/terminal.hpp"
 #include "tensor/parallel.hpp"
@@ -91,7 +92,7 @@ Outcome guarded(const Record& record, std::string_view filter, FunctionRef<void(
 }
 
 void spread_over_job(Transport& job, int64_t count, FunctionRef<Outcome(int64_t)> compute,
-                     FunctionRef<bool(Outcome)> consume) {
+                     FunctionRef<bool(Outcome)> consume, const std::function<int(int64_t)>& weight) {
   const int64_t processes = job.processes();
   const int64_t round = kTasksForEachRound * processes;
   const bool shows_progress = job.process() == 0 && count < INT64_MAX;
@@ -99,8 +100,14 @@ void spread_over_job(Transport& job, int64_t count, FunctionRef<Outcome(int64_t)
   for (int64_t first = 0; first < count; first += round) {
     const int64_t tasks = std::min(round, count - first);
     std::vector<Outcome> own(static_cast<size_t>(ceil_div(std::max<int64_t>(tasks - job.process(), 0), processes)));
-    parallel_for(std::ssize(own), [&](int64_t index) {
-      own[static_cast<size_t>(index)] = compute(first + job.process() + index * processes);
+    const auto task_of = [&](size_t index) { return first + job.process() + static_cast<int64_t>(index) * processes; };
+    std::vector<size_t> order(own.size());
+    std::iota(order.begin(), order.end(), size_t{0});
+    const auto heavier = [&](size_t a, size_t b) { return weight(task_of(a)) > weight(task_of(b)); };
+    if (weight) std::stable_sort(order.begin(), order.end(), heavier);
+    parallel_for(std::ssize(own), [&](int64_t position) {
+      const size_t index = order[static_cast<size_t>(position)];
+      own[index] = compute(task_of(index));
       if (shows_progress) progress.advance();
     });
     bool goes_on = true;

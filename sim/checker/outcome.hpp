@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "collectives/transport.hpp"
@@ -28,8 +29,9 @@ Outcome guarded(const Record& record, std::string_view filter,
 
 /// Computes outcomes 0 to `count - 1` on all threads of all processes, which all make this call. Process 0
 /// consumes them in order, and ends the work early by returning false. A terminal shows progress.
+/// Tasks of greater `weight` start first, so that no core ends on a long one alone.
 void spread_over_job(Transport& job, int64_t count, FunctionRef<Outcome(int64_t)> compute,
-                     FunctionRef<bool(Outcome)> consume);
+                     FunctionRef<bool(Outcome)> consume, const std::function<int(int64_t)>& weight = {});
 
 /// Every line of `text` with `prefix` before it.
 std::string indented(std::string_view text, std::string_view prefix);
