@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(shardsim VERSION 0.1.0 DESCRIPTION "Verifies tensor sharding on a CPU" LANGUAGES C CXX)
 
-option(SHARDSIM_TESTS "Build the tests" ON)
+option(SHARDSIM_TESTS "Build the tests" OFF)
 option(SHARDSIM_BENCHMARKS "Build the benchmarks" OFF)
 option(SHARDSIM_PYTHON "Build the Python extension module" OFF)
 option(SHARDSIM_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
