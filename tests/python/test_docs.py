@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its op table is current."""
 
+import importlib.util
 import re
 import shlex
 import subprocess
@@ -48,6 +49,16 @@ def test_session_prints_what_is_shown(text):
     printed = run(*shlex.split(command)[2:]).stdout
     for line in shown:
         assert line.strip().removesuffix("...") in printed
+
+
+@pytest.mark.parametrize("text", blocks("python", r"^import shardsim"))
+def test_python_example_runs(text, python, tmp_path):
+    if "import torch" in text and importlib.util.find_spec("torch") is None:
+        pytest.skip("this example needs PyTorch")
+    calls = "".join(f"{name}()\n" for name in re.findall(r"^def (test_\w+)", text, re.M))
+    (tmp_path / "example.py").write_text(text + calls)
+    done = python("example.py")
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
