@@ -4,7 +4,6 @@
 
 #include "cli/commands.hpp"
 #include "collectives/together.hpp"
-#include "sim/report/terminal.hpp"
 #include "sim/suite/job_setup.hpp"
 #include "sim/suite/suite.hpp"
 #include "tensor/random.hpp"
@@ -59,9 +58,7 @@ int run_watched(const Context& context, const MonitorOptions& monitor_options) {
   const Options& options = context.options;
   Monitor monitor(context.job, monitor_options);
   Transport& job = monitor.transport();
-  const std::string warning = agree_on_kernels(job);
-  if (!warning.empty() && context.prints()) print_error(fmt::format("shardsim: {}\n", warning));
-  share_cores(job, options.threads);
+  prepare_job(job, options.threads);
 
   std::vector<Record> records;
   // A path may be a pipe that is slow to fill.

@@ -1,6 +1,5 @@
 #include "python/binding/job.hpp"
 
-#include <cstdio>
 #include <utility>
 
 #include "sim/suite/job_setup.hpp"
@@ -15,9 +14,7 @@ Transport* started = nullptr;
 Transport& processes() {
   if (started != nullptr) return *started;
   started = job_transport().release();
-  const std::string warning = agree_on_kernels(*started);
-  if (!warning.empty() && started->process() == 0) fmt::print(stderr, "shardsim: {}\n", warning);
-  share_cores(*started, std::nullopt);
+  prepare_job(*started);
   return *started;
 }
 
@@ -32,11 +29,8 @@ Job::Job(double timeout) : all_(&processes()) {
   tracker_ = &monitor.add_tracker();
 }
 
-Transport* Job::team(int processes) {
-  if (all_->process() >= processes) return nullptr;
-  std::unique_ptr<Transport>& team = teams_[processes];
-  if (!team) team = all_->team(0, processes);
-  return team.get();
+std::unique_ptr<Transport> Job::team(int processes) {
+  return all_->process() < processes ? all_->team(0, processes) : nullptr;
 }
 
 void end_job() { delete std::exchange(started, nullptr); }

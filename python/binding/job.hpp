@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 
@@ -16,7 +15,7 @@ class Job {
 
   Transport& all() { return *all_; }
   /// The first `processes` processes; null on the others.
-  Transport* team(int processes);
+  std::unique_ptr<Transport> team(int processes);
   /// Null in a process that runs alone.
   monitor::Tracker* tracker() { return tracker_; }
 
@@ -24,7 +23,6 @@ class Job {
   std::optional<Monitor> monitor_;
   Transport* all_;
   monitor::Tracker* tracker_ = nullptr;
-  std::map<int, std::unique_ptr<Transport>> teams_;
 };
 
 /// Shuts MPI down, if a job has started it.

@@ -50,7 +50,7 @@ Printed run(PythonRegistry& registry, const std::vector<Source>& sources, const 
       Document document = record.open(DocumentKind::scenario, filter);
       const std::optional<Scenario> scenario = read_scenario(document, registry.ops(), {mesh});
       if (!scenario && document.state != Document::State::invalid) return;
-      Transport* team = scenario ? job.team(std::min(job.all().processes(), scenario->mesh.size())) : nullptr;
+      const auto team = scenario ? job.team(std::min(job.all().processes(), scenario->mesh.size())) : nullptr;
       if (job.tracker()) job.tracker()->begin(static_cast<int64_t>(printed.size()), document.name);
       const ScenarioResult result = team ? runner.run(*scenario, *team) : invalid_result(document);
       if (job.tracker()) job.tracker()->end();

@@ -1,16 +1,12 @@
 #include "sim/spmd/job.hpp"
 
-#include <cstdio>
-
 #include "sim/suite/job_setup.hpp"
 
 namespace shardsim {
 
 Job::Job(const MonitorOptions& options)
     : transport_(job_transport()), monitor_(*transport_, options), tracker_(monitor_.add_tracker()) {
-  const std::string warning = agree_on_kernels(monitor_.transport());
-  if (!warning.empty() && is_first()) fmt::print(stderr, "shardsim: {}\n", warning);
-  share_cores(monitor_.transport(), std::nullopt);
+  prepare_job(monitor_.transport());
 }
 
 LaunchResult Job::launch(const Mesh& mesh, FunctionRef<void(Rank&)> function, LaunchOptions options, Site site) {

@@ -10,6 +10,8 @@
 
 #include "collectives/together.hpp"
 #include "sim/monitor/host.hpp"
+#include "sim/report/terminal.hpp"
+#include "tensor/error.hpp"
 #include "tensor/parallel.hpp"
 #include "tensor/random.hpp"
 
@@ -87,6 +89,12 @@ void share_cores(Transport& job, std::optional<int> threads) {
   const std::vector<Bytes> all = share_with_all(job, own);
   const auto sharers = static_cast<int>(std::count(all.begin(), all.end(), own));
   set_thread_count(threads.value_or(std::max(thread_count() / sharers, 1)));
+}
+
+void prepare_job(Transport& job, std::optional<int> threads) {
+  const std::string warning = agree_on_kernels(job);
+  if (!warning.empty() && job.process() == 0) print_error(fmt::format("shardsim: {}\n", warning));
+  share_cores(job, threads);
 }
 
 }  // namespace shardsim

@@ -21,4 +21,7 @@ std::string common_kernel(const std::vector<std::string>& kernels);
 /// Divides the cores among the processes that may run on the same ones, unless `threads` is given.
 void share_cores(Transport& job, std::optional<int> threads);
 
+/// What every job does at its start: `agree_on_kernels`, whose warning process 0 prints, and `share_cores`.
+void prepare_job(Transport& job, std::optional<int> threads = std::nullopt);
+
 }  // namespace shardsim
