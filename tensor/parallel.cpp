@@ -9,6 +9,8 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
+#include <vector>
 
 namespace shardsim {
 namespace {
@@ -16,7 +18,6 @@ namespace {
 constexpr int64_t kElementsWorthAThread = 1 << 16;
 
 std::atomic<int> chosen_threads = 0;
-thread_local bool inside_loop = false;
 
 int available_cores() {
   cpu_set_t cores;
@@ -27,8 +28,14 @@ class Loop {
  public:
   Loop(int64_t count, FunctionRef<void(int64_t)> task) : count_(count), task_(task) {}
 
+  int64_t count() const { return count_; }
+  bool has_tasks_left() const { return next_ < count_; }
+
+  /// Whether a task of `outer` made this loop, directly or not.
+  bool is_inside(const Loop& outer) const { return parent_ == &outer || (parent_ && parent_->is_inside(outer)); }
+
   void work() {
-    inside_loop = true;
+    const Loop* const interrupted = std::exchange(running_, this);
     for (int64_t index = next_++; index < count_; index = next_++) {
       try {
         task_(index);
@@ -41,14 +48,20 @@ class Loop {
         next_ = count_;
       }
     }
-    inside_loop = false;
+    running_ = interrupted;
   }
 
   void rethrow() const {
     if (error_) std::rethrow_exception(error_);
   }
 
+  /// Threads at work on it, besides the one that made it. The pool's lock guards this.
+  int helpers = 0;
+
  private:
+  static inline thread_local const Loop* running_ = nullptr;
+
+  const Loop* parent_ = running_;
   int64_t count_;
   FunctionRef<void(int64_t)> task_;
   std::atomic<int64_t> next_ = 0;
@@ -57,29 +70,34 @@ class Loop {
   int64_t failed_ = 0;
 };
 
-/// Threads that sleep between loops. It serves one loop at a time.
+/// Threads that help with any loop that has tasks left, the oldest first, and sleep otherwise.
 class Pool {
  public:
-  /// False if it is busy, or belongs to the process that this one was forked from.
-  bool try_run(Loop& loop, int helpers) {
-    if (getpid() != process_) return false;
+  /// False in a process that was forked from the pool's, since threads do not follow a fork.
+  bool has_its_threads() const { return getpid() == process_; }
+
+  void run(Loop& loop) {
     std::unique_lock lock(mutex_);
-    if (loop_ != nullptr) return false;
-    start_threads(helpers);
-    loop_ = &loop;
-    seats_ = helpers;
+    start_threads(std::min<int64_t>(thread_count(), busy_ + loop.count()) - 1);
+    open_.push_back(&loop);
     lock.unlock();
-    wake_.notify_all();
+    opened_.notify_all();
+    changed_.notify_all();
     loop.work();
     lock.lock();
-    seats_ = 0;
-    done_.wait(lock, [&] { return working_ == 0; });
-    loop_ = nullptr;
-    return true;
+    std::erase(open_, &loop);
+    while (loop.helpers > 0) {
+      // Any other loop's task might keep this thread long after its own loop has ended.
+      if (Loop* inner = needing_help(&loop)) {
+        help(*inner, lock);
+      } else {
+        changed_.wait(lock);
+      }
+    }
   }
 
  private:
-  void start_threads(int wanted) {
+  void start_threads(int64_t wanted) {
     try {
       for (; threads_ < wanted; ++threads_) std::thread([this] { serve(); }).detach();
     } catch (const std::system_error&) {
@@ -87,28 +105,43 @@ class Pool {
     }
   }
 
+  Loop* needing_help(const Loop* within) const {
+    const auto found = std::find_if(open_.begin(), open_.end(), [&](const Loop* loop) {
+      return loop->has_tasks_left() && (within == nullptr || loop->is_inside(*within));
+    });
+    return found == open_.end() ? nullptr : *found;
+  }
+
+  void help(Loop& loop, std::unique_lock<std::mutex>& lock) {
+    ++loop.helpers;
+    lock.unlock();
+    loop.work();
+    lock.lock();
+    if (--loop.helpers == 0) changed_.notify_all();
+  }
+
   void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
-      wake_.wait(lock, [&] { return seats_ > 0; });
-      --seats_;
-      ++working_;
-      Loop& loop = *loop_;
-      lock.unlock();
-      loop.work();
-      lock.lock();
-      if (--working_ == 0) done_.notify_one();
+      Loop* loop = nullptr;
+      opened_.wait(lock, [&] {
+        loop = busy_ < thread_count() - 1 ? needing_help(nullptr) : nullptr;
+        return loop != nullptr;
+      });
+      ++busy_;
+      help(*loop, lock);
+      --busy_;
     }
   }
 
   const pid_t process_ = getpid();
   std::mutex mutex_;
-  std::condition_variable wake_;
-  std::condition_variable done_;
-  Loop* loop_ = nullptr;
+  /// The pool's threads wait for the first; those whose loops are being finished by others, for the second.
+  std::condition_variable opened_;
+  std::condition_variable changed_;
+  std::vector<Loop*> open_;
   int threads_ = 0;
-  int seats_ = 0;
-  int working_ = 0;
+  int busy_ = 0;
 };
 
 }  // namespace
@@ -122,11 +155,14 @@ int thread_count() {
 void set_thread_count(int threads) { chosen_threads = threads; }
 
 void parallel_for(int64_t count, FunctionRef<void(int64_t)> task) {
-  if (count > 1 && !inside_loop && thread_count() > 1) {
+  if (count > 1 && thread_count() > 1) {
     // Never destroyed, since its threads outlive main.
     static Pool* const pool = new Pool;
-    Loop loop(count, task);
-    if (pool->try_run(loop, static_cast<int>(std::min<int64_t>(thread_count(), count)) - 1)) return loop.rethrow();
+    if (pool->has_its_threads()) {
+      Loop loop(count, task);
+      pool->run(loop);
+      return loop.rethrow();
+    }
   }
   for (int64_t index = 0; index < count; ++index) task(index);
 }

@@ -10,8 +10,8 @@ namespace shardsim {
 int thread_count();
 void set_thread_count(int threads);
 
-/// Runs tasks 0 to `count - 1` on the process's threads; inside another such loop, in order on the
-/// calling one. If tasks throw, the error of the lowest is rethrown.
+/// Runs tasks 0 to `count - 1` on the calling thread, and on any of the process's that are or become
+/// idle, so loops may nest. If tasks throw, the error of the lowest is rethrown.
 void parallel_for(int64_t count, FunctionRef<void(int64_t)> task);
 
 /// The same, but on the calling thread where all tasks together touch too few `elements` to pay

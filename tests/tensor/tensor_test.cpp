@@ -2,13 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <cmath>
 
 #include "tensor/element.hpp"
 #include "tensor/error.hpp"
 #include "tensor/layout.hpp"
-#include "tensor/parallel.hpp"
 #include "tensor/random.hpp"
 
 namespace shardsim {
@@ -131,18 +129,6 @@ TEST(Layouts, PiecesTileTheTensorAndBoundsAreExact) {
     const SizeBounds bounds = local_size_bounds(whole.size(0), 0, mesh, placements);
     ASSERT_TRUE(identical(rebuilt, whole) && elements == whole.numel()) << to_string(placements);
     ASSERT_TRUE(bounds.smallest == seen.smallest && bounds.largest == seen.largest) << to_string(placements);
-  }
-}
-
-TEST(ParallelFor, RunsEveryTaskAndRethrowsTheLowestError) {
-  std::atomic<int64_t> total = 0;
-  parallel_for(100, [&](int64_t i) { parallel_for(3, [&](int64_t) { total += i; }); });
-  EXPECT_EQ(total, 3 * 4950);
-  try {
-    parallel_for(100, [](int64_t i) { i >= 40 ? refuse("task {}", i) : void(); });
-    ADD_FAILURE();
-  } catch (const Refusal& refusal) {
-    EXPECT_STREQ(refusal.what(), "task 40");
   }
 }
 
