@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "propagator/placement_tracer.hpp"
-#include "propagator/tracer.hpp"
 
 namespace shardsim {
 namespace {
@@ -83,21 +82,12 @@ std::vector<Placements> likely_combinations(const Query& query, const std::vecto
   return combinations;
 }
 
-std::optional<Rule> rule_for(Propagator& propagator, const Call& call, const Mesh& stand_in, const Placements& inputs) {
-  std::vector<Placements> placements;
-  for (const Placement& input : inputs) placements.push_back({input});
-  try {
-    const Trace trace = trace_placements(propagator, call.op().decomposition, call, stand_in, placements);
-    if (trace.gives_up_placements) return std::nullopt;
-    Rule rule{inputs, {}, trace.even, trace.nonempty};
-    for (const TensorSpec& output : trace.outputs) {
-      if (output.meta.defined()) rule.outputs.push_back(output.placements.front());
-    }
-    return rule;
-  } catch (const Refusal&) {
-    // It reads data, or an inner propagation rule refuses these placements.
-    return std::nullopt;
+Rule rule_from(Placements inputs, const Trace& trace) {
+  Rule rule{std::move(inputs), {}, trace.even, trace.nonempty};
+  for (const TensorSpec& output : trace.outputs) {
+    if (output.meta.defined()) rule.outputs.push_back(output.placements.front());
   }
+  return rule;
 }
 
 }  // namespace
@@ -107,13 +97,16 @@ Rules derive_rules(Propagator& propagator, const Query& query) {
   const size_t limit = std::min(kMaxCombinations, kMaxTracedInputs / (by_slot.size() + 1));
   std::vector<Placements> combinations = all_combinations(by_slot, limit);
   if (combinations.empty()) combinations = likely_combinations(query, by_slot, limit);
+  std::erase(combinations, Placements(by_slot.size()));
 
-  const Mesh stand_in = Mesh::of({1});
+  std::vector<std::vector<Placements>> on_one_axis(combinations.size());
+  for (size_t index = 0; index < combinations.size(); ++index) {
+    for (const Placement& input : combinations[index]) on_one_axis[index].push_back({input});
+  }
+  const auto traces = traces_that_keep_placements(propagator, query.call, Mesh::of({1}), on_one_axis);
   Rules rules;
-  for (const Placements& inputs : combinations) {
-    if (inputs == Placements(inputs.size())) continue;
-    if (std::optional<Rule> rule = rule_for(propagator, query.call, stand_in, inputs))
-      rules.push_back(std::move(*rule));
+  for (size_t index = 0; index < traces.size(); ++index) {
+    if (traces[index]) rules.push_back(rule_from(std::move(combinations[index]), *traces[index]));
   }
   return rules;
 }

@@ -8,24 +8,58 @@
 namespace shardsim {
 namespace {
 
+/// An inner call on the tensors `refs`; or, with a `target`, the redistribution of one.
+struct Step {
+  BaseCall base;
+  std::vector<TensorRef> refs;
+  std::optional<Placements> target = {};
+};
+
+/// What a body did. It sees no placements, so it does the same under all of them.
+struct Recording {
+  std::vector<Step> steps;
+  std::vector<std::optional<TensorRef>> results;
+};
+
 class PlacementTracer : public Tracer {
  public:
-  PlacementTracer(Propagator& propagator, const Mesh& mesh) : propagator_(propagator), mesh_(mesh) {}
+  PlacementTracer(Propagator& propagator, const Call& call, const Mesh& mesh, const std::vector<Placements>& placements)
+      : propagator_(propagator), call_(call), mesh_(mesh) {
+    for (size_t slot = 0; slot < placements.size(); ++slot) add({call.tensors()[slot], mesh_, placements[slot]});
+  }
 
-  Trace run(const Decomposition& body, const Call& call, const std::vector<Placements>& placements) {
-    std::vector<TensorRef> inputs;
-    for (size_t slot = 0; slot < placements.size(); ++slot) {
-      inputs.push_back(add({call.tensors()[slot], mesh_, placements[slot]}));
-    }
-    for (const Traced& result : body(TracedCall(call, *this, inputs))) {
-      trace_.outputs.push_back(result.defined() ? spec(result.ref()) : TensorSpec{{}, mesh_, {}});
+  Trace run(const Decomposition& body) {
+    std::vector<TensorRef> inputs(specs_.size());
+    for (size_t slot = 0; slot < inputs.size(); ++slot) inputs[slot].id = static_cast<int>(slot);
+    std::vector<std::optional<TensorRef>>& results = recording_.results;
+    for (const Traced& result : body(TracedCall(call_, *this, std::move(inputs)))) {
+      results.push_back(result.defined() ? std::optional(result.ref()) : std::nullopt);
     }
     // A decomposition may write to its arguments instead of returning their new values.
-    const BaseCall own = lower(call).front();
+    const BaseCall own = lower(call_).front();
     for (const BaseCall::Write& write : own.writes) {
-      if (write.output == std::ssize(trace_.outputs)) trace_.outputs.push_back(spec({write.slot}));
+      if (write.output == std::ssize(results)) results.emplace_back(TensorRef{write.slot});
     }
-    return std::move(trace_);
+    return finish(recording_);
+  }
+
+  /// What `run` did.
+  Recording take_recording() { return std::move(recording_); }
+
+  /// Nothing, as soon as a step gives up a placement.
+  std::optional<Trace> replay_keeping_placements(const Recording& recording) {
+    specs_.reserve(specs_.size() + recording.steps.size());
+    Values returned;
+    for (const Step& step : recording.steps) {
+      if (step.target) {
+        move_to(step.refs.front(), *step.target);
+      } else {
+        run_base(step.base, step.refs, returned);
+      }
+      if (trace_.gives_up_placements) return std::nullopt;
+      returned.clear();
+    }
+    return finish(recording);
   }
 
   const Registry& registry() const override { return propagator_.registry(); }
@@ -37,13 +71,21 @@ class PlacementTracer : public Tracer {
     Tensors tensors;
     for (const TensorRef ref : refs) tensors.push_back(meta(ref));
     Values returned;
-    for (const BaseCall& base : lower(Call(*binding.op, std::move(binding.arguments), std::move(tensors)))) {
+    for (BaseCall& base : lower(Call(*binding.op, std::move(binding.arguments), std::move(tensors)))) {
       run_base(base, refs, returned);
+      recording_.steps.push_back({std::move(base), refs});
     }
     return package_results(*binding.op, std::move(returned));
   }
 
   TensorRef redistribute(TensorRef tensor, const Placements& placements) override {
+    const TensorRef moved = move_to(tensor, placements);
+    recording_.steps.push_back({{}, {tensor}, placements});
+    return moved;
+  }
+
+ private:
+  TensorRef move_to(TensorRef tensor, const Placements& placements) {
     TensorSpec moved = spec(tensor);
     const Placements target = checked_placements(placements, moved.meta, mesh_);
     trace_.cost += redistribution_cost(moved, target, propagator_.options().planner);
@@ -51,7 +93,13 @@ class PlacementTracer : public Tracer {
     return add(std::move(moved));
   }
 
- private:
+  Trace finish(const Recording& recording) {
+    for (const std::optional<TensorRef>& result : recording.results) {
+      trace_.outputs.push_back(result ? spec(*result) : TensorSpec{{}, mesh_, {}});
+    }
+    return std::move(trace_);
+  }
+
   const TensorSpec& spec(TensorRef tensor) const { return specs_[static_cast<size_t>(tensor.id)]; }
 
   TensorRef add(TensorSpec tensor) {
@@ -62,6 +110,7 @@ class PlacementTracer : public Tracer {
   Query query_for(const BaseCall& base, const std::vector<TensorRef>& refs) const {
     const auto placements_of = [&](int slot) { return spec(refs[static_cast<size_t>(slot)]).placements; };
     Query query{base.call, mesh_, {}};
+    query.placements.reserve(base.slots.size());
     for (const int slot : base.slots) query.placements.push_back(placements_of(slot));
     // Under an in-place view, shards follow their dims.
     if (base.rebinds) return query;
@@ -110,16 +159,40 @@ class PlacementTracer : public Tracer {
   }
 
   Propagator& propagator_;
+  const Call& call_;
   const Mesh& mesh_;
   std::vector<TensorSpec> specs_;
   Trace trace_;
+  Recording recording_;
 };
 
 }  // namespace
 
 Trace trace_placements(Propagator& propagator, const Decomposition& body, const Call& call, const Mesh& mesh,
                        const std::vector<Placements>& inputs) {
-  return PlacementTracer(propagator, mesh).run(body, call, inputs);
+  return PlacementTracer(propagator, call, mesh, inputs).run(body);
+}
+
+std::vector<std::optional<Trace>> traces_that_keep_placements(Propagator& propagator, const Call& call,
+                                                              const Mesh& mesh,
+                                                              const std::vector<std::vector<Placements>>& inputs) {
+  std::optional<Recording> recording;
+  std::vector<std::optional<Trace>> traces(inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    PlacementTracer tracer(propagator, call, mesh, inputs[index]);
+    try {
+      if (recording) {
+        traces[index] = tracer.replay_keeping_placements(*recording);
+        continue;
+      }
+      Trace trace = tracer.run(call.op().decomposition);
+      recording = tracer.take_recording();
+      if (!trace.gives_up_placements) traces[index] = std::move(trace);
+    } catch (const Refusal&) {
+      // It reads data, or an inner propagation rule refuses these placements.
+    }
+  }
+  return traces;
 }
 
 }  // namespace shardsim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "propagator/propagator.hpp"
@@ -23,5 +24,11 @@ struct Trace {
 /// Throws `DataDependent` if it needs a value.
 Trace trace_placements(Propagator& propagator, const Decomposition& body, const Call& call, const Mesh& mesh,
                        const std::vector<Placements>& inputs);
+
+/// Traces the decomposition of `call` under each of several placements. The answer is nothing where an inner
+/// call gives up a placement, refuses, or needs a value.
+std::vector<std::optional<Trace>> traces_that_keep_placements(Propagator& propagator, const Call& call,
+                                                              const Mesh& mesh,
+                                                              const std::vector<std::vector<Placements>>& inputs);
 
 }  // namespace shardsim

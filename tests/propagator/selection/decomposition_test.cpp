@@ -25,6 +25,36 @@ TEST_F(Decompositions, GiveRulesWithoutRedistribution) {
   EXPECT_EQ(rules_of(query("t.power", {2}, {{{4}, "S(0)"}})), "S(0) -> P(avg) if even");
 }
 
+TEST_F(Decompositions, RunOnceToDeriveAllRules) {
+  int runs = 0;
+  define("t::sum3(Tensor a, Tensor b, Tensor c) -> Tensor").decomposition([&runs](const TracedCall& c) {
+    ++runs;
+    return Results{c.input("a").call("t.add", {c.input("b")}).call("t.add", {c.input("c")})};
+  });
+  const std::string rules = rules_of(query("t.sum3", {2}, {{{4, 4}, "S(0)"}, {{4, 4}, "R"}, {{4, 4}, "R"}}));
+  EXPECT_TRUE(contains(rules, "S(1), S(1), S(1) -> S(1)")) << rules;
+  EXPECT_EQ(runs, 1);
+}
+
+TEST_F(Decompositions, GiveTheRulesThatAnInnerRuleDoesNotRefuse) {
+  define("t::picky(Tensor a) -> Tensor").propagation([](const Query& q) {
+    if (!q.placements[0][0].is_shard(1)) refuse("columns only");
+    return Propagation::accept(q.placements);
+  });
+  define("t::outer(Tensor a) -> Tensor").decomposition([](const TracedCall& c) {
+    return Results{c.input("a").call("t.square").call("t.picky")};
+  });
+  EXPECT_EQ(rules_of(query("t.outer", {2}, {{{4, 4, 4}, "S(0)"}})), "S(1) -> S(1)");
+}
+
+TEST_F(Decompositions, FollowTheirOwnRedistributionsInEveryRule) {
+  define("t::rows(Tensor a) -> Tensor").decomposition([](const TracedCall& c) {
+    const TensorRef moved = c.tracer().redistribute(c.input("a").ref(), {Placement::shard(0)});
+    return Results{Traced(c.tracer(), moved).call("t.square")};
+  });
+  EXPECT_EQ(rules_of(query("t.rows", {2}, {{{4, 4}, "S(1)"}})), "S(0) -> S(0); S(1) -> S(0)");
+}
+
 TEST_F(Decompositions, RunOnTheRealMeshWhereShardsMayBeUneven) {
   const Decision even = decide(query("t.power", {2}, {{{4}, "S(0)"}}));
   EXPECT_EQ(even.route, Decision::Route::decomposition);
