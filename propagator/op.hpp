@@ -94,6 +94,8 @@ struct Op {
   bool allows_uneven = true;
   bool accumulates = true;
   bool random = false;
+
+  const Op& base_or_self() const { return base != nullptr ? *base : *this; }
 };
 
 /// Describes one op, or several alike. `Registry::define` returns it.

@@ -46,10 +46,14 @@ bool has_infinity(const Tensor& tensor) {
   return std::any_of(elements.begin(), elements.end(), [](double element) { return std::isinf(element); });
 }
 
-/// A piece that ran out of range on the way to a finite result shows the dtype's limits, not the rule's.
-bool overflowed(const Tensors& pieces, const Placements& placements) {
+/// Running out of range on the way to a finite result shows the dtype's limits, not the rule's.
+bool overflowed(const Tensors& pieces, const Placements& placements, const Difference& difference) {
   const bool product = std::any_of(placements.begin(), placements.end(),
                                    [](const Placement& placement) { return placement.is_partial(Reduction::product); });
+  if (product && !std::isfinite(difference.got.to_double())) {
+    // Factors may overflow before the zero among them is reached, within a rank or between ranks.
+    if (difference.want.to_double() == 0 || std::all_of(pieces.begin(), pieces.end(), all_finite)) return true;
+  }
   return has_partial(placements) && (product || pieces[0].dtype() == DType::float16) &&
          std::any_of(pieces.begin(), pieces.end(), has_infinity);
 }
@@ -198,7 +202,7 @@ std::optional<Counterexample> Trial::judge(size_t output, const Placements& plac
 
   const Assembled got = assemble(spec, pieces);
   const auto difference = compare_output(registry_, whole_call_, assembled_, static_cast<int>(output), got, want);
-  if (!difference || overflowed(pieces, placements)) return std::nullopt;
+  if (!difference || overflowed(pieces, placements, *difference)) return std::nullopt;
   const std::string where =
       want.ndim() == 0 ? "the result" : "element " + to_string(unravel(difference->positions[0], want.shape()));
   return wrong(FailureKind::wrong_result,

@@ -108,6 +108,18 @@ double sum_length(const std::vector<Assembled>& inputs, const Tensor& output) {
   return static_cast<double>(terms);
 }
 
+/// How many roundings the errors of a sum may add up to.
+double error_growth(const std::vector<Assembled>& inputs, const Tensor& output) {
+  const double random_walk = std::sqrt(sum_length(inputs, output));
+  if (output.dtype() != DType::float64) return random_walk;
+  // Kernels have no wider type to add float64 in, so equal terms all err the same way, over any dims.
+  // It has the digits to spare for that worst case.
+  constexpr int64_t kMostTerms = 1 << 20;
+  int64_t terms = 1;
+  for (const Assembled& input : inputs) terms = std::max(terms, std::min(input.value.numel(), kMostTerms));
+  return std::max(random_walk, static_cast<double>(terms));
+}
+
 /// Clears the suspects whose error is what rounding of the inputs would cause.
 void excuse_by_sensitivity(std::vector<Suspect>& suspects, Sensitivity& sensitivity, double floor) {
   constexpr int kMostProbes = 12;
@@ -128,13 +140,13 @@ std::optional<Difference> compare_output(const Registry& registry, const Call& c
   if (identical(got.value, want)) return std::nullopt;
   if (!is_floating(want.dtype())) return summarise(find_suspects(got, want, {}, {}), got.value, want);
 
-  const Op& op = call.op().base != nullptr ? *call.op().base : call.op();
+  const Op& op = call.op().base_or_self();
   const double rounding = unit_roundoff(want.dtype());
   const double compute_rounding = unit_roundoff(compute_dtype(want.dtype()));
   const bool cancels = op.accumulates || got.magnitude.defined();
-  // Errors of a long sum grow as a random walk, and follow the size of its terms, not of their total.
-  const double walk = op.accumulates ? std::sqrt(sum_length(inputs, want)) : 1;
-  const double summing = cancels ? 4 * compute_rounding * walk : 0;
+  // Errors of a long sum follow the size of its terms, not of their total.
+  const double growth = op.accumulates ? error_growth(inputs, want) : 1;
+  const double summing = cancels ? 4 * compute_rounding * growth : 0;
   const std::vector<double> sizes = sample_sizes(got.magnitude.defined() ? got.magnitude : want);
   const double typical = sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2];
   const Tolerance tolerance{3 * rounding + summing, 2 * rounding + summing,
@@ -142,7 +154,7 @@ std::optional<Difference> compare_output(const Registry& registry, const Call& c
   std::vector<Suspect> suspects = find_suspects(got, want, got.magnitude, tolerance);
 
   if (std::any_of(suspects.begin(), suspects.end(), [](const Suspect& s) { return std::isfinite(s.error); })) {
-    Sensitivity sensitivity(registry, call, inputs, output, want, op.accumulates ? compute_rounding * walk : 0);
+    Sensitivity sensitivity(registry, call, inputs, output, want, op.accumulates ? compute_rounding * growth : 0);
     // As in log(1 + tiny), a small result may carry the rounding of a term near one.
     const double floor = op.accumulates && !sizes.empty() ? 4 * compute_rounding * std::min(1.0, sizes.back()) : 0;
     excuse_by_sensitivity(suspects, sensitivity, floor);

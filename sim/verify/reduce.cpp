@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "tensor/loop.hpp"
 
@@ -88,12 +89,21 @@ Tensor norm_of(const Tensors& contributions, double order) {
   const auto fold_sizes = [&](double start, auto combine) {
     return fold(contributions, DType::float64, start, [&](double a, double b) { return combine(a, std::abs(b)); });
   };
-  if (std::isinf(order)) return order > 0 ? fold_sizes(0, larger) : fold_sizes(INFINITY, smaller);
   // The pieces of a 0-norm are counts of non-zeros, which add up.
-  const double power = order == 0 ? 1 : order;
-  Tensor result = fold_sizes(0, [&](double a, double b) { return a + std::pow(b, power); });
-  std::for_each(result.data<double>(), result.data<double>() + result.numel(),
-                [&](double& v) { v = std::pow(v, 1 / power); });
+  if (order == 0 || order == 1) return fold_sizes(0, std::plus<>());
+  Tensor result = order > 0 ? fold_sizes(0, larger) : fold_sizes(INFINITY, smaller);
+  if (std::isinf(order)) return result;
+
+  // In units of the dominant piece: far from 1, powers overflow and the root loses digits.
+  auto* const dominant = result.data<double>();
+  std::vector<double> powers(static_cast<size_t>(result.numel()));
+  for (const Tensor& contribution : contributions) {
+    const std::vector<double> values = contribution.to_doubles();
+    for (size_t i = 0; i < powers.size(); ++i) powers[i] += std::pow(std::abs(values[i]) / dominant[i], order);
+  }
+  for (size_t i = 0; i < powers.size(); ++i) {
+    if (std::isfinite(dominant[i]) && dominant[i] != 0) dominant[i] *= std::pow(powers[i], 1 / order);
+  }
   return result;
 }
 

@@ -1,4 +1,4 @@
-// Programs that the fuzzer once found wrong.
+// Programs that the fuzzer or the checker once found wrong.
 
 #include <gtest/gtest.h>
 
@@ -38,6 +38,31 @@ tensors:
   y: {shape: [1], placements: [S(0)]}
 program: _unsafe_view(x, [], out=y)
 expect: {tensors: {y: {shape: [], values: [5]}}}
+)");
+}
+
+TEST(Found, APendingNormMayLieFarFromOne) {
+  for (const char* order : {"3", "40", "-40"}) {
+    for (const char* range : {"[1e-9, 1e-8]", "[1e9, 1e10]"}) {
+      expect_passes(fmt::format(R"yaml(
+mesh: 3
+tensors:
+  x: {{shape: [64], dtype: float64, placements: [_NormP({})], range: {}}}
+program: redistribute(x, [S(0)])
+)yaml",
+                                order, range));
+    }
+  }
+}
+
+TEST(Found, ALongFloat64SumOfEqualTermsRoundsOneWay) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  spike: {shape: [1], dtype: float64, values: [1]}
+program: |
+  x = redistribute(view(constant_pad_nd(spike, [5, 174]), [5, 6, 2, 3]), [S(2)])
+  native_layer_norm(x, [5, 6, 2, 3], None, None, 1e-5)
 )");
 }
 

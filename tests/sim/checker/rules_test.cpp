@@ -40,6 +40,9 @@ TEST(Rules, AdversarialInputsSeparateSoundFromUnsound) {
       {kMatrix, "neg_(a)", "P(max) -> P(max)", Verdict::refuted},
       {kMatrix, "_to_copy(a, dtype=torch.uint8)", "P(max) -> P(max)", Verdict::holds},
       {kMatrix, "_to_copy(a, dtype=torch.uint8)", "P(sum) -> P(sum)", Verdict::refuted},
+      {kMatrix, "sqrt(a)", "P(product) -> P(product)", Verdict::refuted},
+      {"a: {shape: [4, 2], dtype: float64, values: [1, 0, 1e200, 1, 1e200, 1, 0, 1]}", "prod(a)", "S(1) -> P(product)",
+       Verdict::holds},
       {kBytes, "add(a, 1)", "P(max) -> P(max)", Verdict::refuted},
       {kBytes, "mul(a, 3)", "P(sum) -> P(sum)", Verdict::holds},
       {kBytes, "sum(a)", "P(sum) -> P(sum)", Verdict::refuted},
@@ -56,6 +59,15 @@ TEST(Rules, AdversarialInputsSeparateSoundFromUnsound) {
     const std::string text = fmt::format("mesh: [2]\ntensors: {{{}}}\ncall: {}", claim.tensors, claim.call);
     EXPECT_EQ(to_string(check(text, claim.rule).verdict), to_string(claim.verdict)) << claim.call << ": " << claim.rule;
   }
+}
+
+TEST(Rules, FinitePiecesWhoseProductOverflowsOnTheWayRefuteNothing) {
+  const std::string text = R"yaml(
+mesh: 3
+tensors: {a: {shape: [2, 3], dtype: float64, values: [1, 1, 1e-200, 1e200, 1e200, 1]}}
+call: prod(a)
+)yaml";
+  EXPECT_EQ(check(text, "S(1) -> P(product)").verdict, Verdict::holds);
 }
 
 TEST(Rules, ACounterexampleIsSmallAndNamesItsCondition) {
