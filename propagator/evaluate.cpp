@@ -112,7 +112,7 @@ Tensors evaluate_local(const Registry& registry, const LocalCall& local, bool pl
 
 Tensors run_kernel(const Call& call) {
   // A local step may be handed the call of a variant, whose first arguments are the base's.
-  const Op& op = call.op().base != nullptr ? *call.op().base : call.op();
+  const Op& op = call.op().base_or_self();
   if (&op != &call.op()) return run_kernel(lower(call)[0].call);
   if (!op.kernel) reject("{} has no kernel", op.name);
   if (op.shapes && op.kernel.target<CheckedKernel>() == nullptr) op.shapes(call.as_meta());

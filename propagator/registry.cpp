@@ -280,6 +280,14 @@ std::vector<const Op*> Registry::ops() const {
   return all;
 }
 
+bool Registry::any_op(bool (*test)(const Op&)) const {
+  const auto passes = [&](const Op& op) { return test(op) && impl_->is_visible(op); };
+  for (const Impl* level = impl_.get(); level != nullptr; level = level->parent) {
+    if (std::any_of(level->owned.begin(), level->owned.end(), passes)) return true;
+  }
+  return false;
+}
+
 Binding Registry::bind(std::string_view name, const Values& positional, const Keywords& keywords) const {
   return bind_closest(impl_->require(name), positional, keywords);
 }

@@ -51,6 +51,8 @@ class Registry {
   std::vector<const Op*> overloads(std::string_view name) const;
   /// Every op, sorted by name.
   std::vector<const Op*> ops() const;
+  /// Whether one of them passes `test`. Much quicker than listing them.
+  bool any_op(bool (*test)(const Op&)) const;
 
   /// Chooses the overload (an exact fit first) and fills in defaults. Refuses arguments that fit none.
   Binding bind(std::string_view name, const Values& positional, const Keywords& keywords = {}) const;

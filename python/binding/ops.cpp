@@ -183,7 +183,7 @@ std::string built_in_schema(const std::string& name) {
 py::object built_in_traits(const std::string& name) {
   const Op* op = builtin_ops().find(name);
   if (op == nullptr) return py::none();
-  return py::dict("is_view"_a = (op->base ? op->base : op)->is_view, "random"_a = op->random);
+  return py::dict("is_view"_a = op->base_or_self().is_view, "random"_a = op->random);
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ std::vector<Placements> on_one_axis(const Placements& placements) {
 /// rewrites its arguments by how its result lies.
 void sift_once(Trial& trial, const Case& tested, Choices& survivors) {
   const Op& op = tested.example.call.op();
-  const bool reruns = (op.base != nullptr ? *op.base : op).localize || op.random;
+  const bool reruns = op.base_or_self().localize || op.random;
   if (!reruns && trial.run_ranks(on_one_axis(Placements(survivors.size())))) return survivors[0].clear();
   size_t index = 0;
   for (size_t output = 0; output < tested.outputs.size(); ++output) {

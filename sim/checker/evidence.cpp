@@ -63,11 +63,26 @@ void Evidence::add(const Case& tested, SearchResult result) {
   add_contrast(tested, result);
   report_.trials += result.judged;
   ++report_.cases;
-  std::string mesh = to_string(tested.mesh);
+  note_mesh(to_string(tested.mesh));
+  keep_if_clearer(std::move(result.refutation));
+}
+
+void Evidence::merge(Evidence later) {
+  if (!later.report_.passed_over.empty()) report_.passed_over = std::move(later.report_.passed_over);
+  report_.trials += later.report_.trials;
+  report_.cases += later.report_.cases;
+  for (std::string& mesh : later.report_.meshes) note_mesh(std::move(mesh));
+  keep_if_clearer(std::move(later.smallest_));
+  in_all_failures_ &= later.in_all_failures_;
+  missing_in_a_pass_ |= later.missing_in_a_pass_;
+}
+
+void Evidence::note_mesh(std::string mesh) {
   if (std::count(report_.meshes.begin(), report_.meshes.end(), mesh) == 0) report_.meshes.push_back(std::move(mesh));
-  if (result.refutation && (!smallest_ || is_clearer(*result.refutation, *smallest_))) {
-    smallest_ = std::move(result.refutation);
-  }
+}
+
+void Evidence::keep_if_clearer(std::optional<Refutation> refutation) {
+  if (refutation && (!smallest_ || is_clearer(*refutation, *smallest_))) smallest_ = std::move(refutation);
 }
 
 void Evidence::add_contrast(const Case& tested, const SearchResult& result) {

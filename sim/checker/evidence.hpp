@@ -18,6 +18,8 @@ class Evidence {
   /// Uses a search only to tell under which condition the rule fails.
   void add_contrast(const Case& tested, const SearchResult& result);
   void pass_over(std::string why) { report_.passed_over = std::move(why); }
+  /// Adds what later searches for the same rule have gathered.
+  void merge(Evidence later);
 
   bool exercised() const { return report_.trials > 0; }
   /// The smallest so far.
@@ -27,6 +29,9 @@ class Evidence {
   RuleReport report(const Registry& registry, const Freedom* freedom, uint64_t key) const;
 
  private:
+  void note_mesh(std::string mesh);
+  void keep_if_clearer(std::optional<Refutation> refutation);
+
   RuleReport report_;
   std::optional<Refutation> smallest_;
   /// Bit sets of traits: those that every failing case had, and those that some passing case lacked.

@@ -1,8 +1,11 @@
 #include "sim/checker/samples.hpp"
 
+#include <algorithm>
+
 #include "propagator/arguments.hpp"
 #include "propagator/variants.hpp"
 #include "sim/checker/trial.hpp"
+#include "tensor/parallel.hpp"
 
 namespace shardsim {
 namespace {
@@ -168,10 +171,18 @@ std::optional<Example> draw_example(const Registry& registry, const Op& op, uint
 std::vector<Example> draw_examples(const Registry& registry, const Op& op, uint64_t key, int count) {
   constexpr int kDrawsForEachExample = 40;
   std::vector<Example> examples;
-  for (int draw = 0; std::ssize(examples) < count && draw < count * kDrawsForEachExample; ++draw) {
-    std::optional<Example> example =
-        draw_example(registry, op, mix(mix(key, hash_text(op.name)), static_cast<uint64_t>(draw)));
-    if (example) examples.push_back(std::move(*example));
+  const int64_t most_draws = int64_t{count} * kDrawsForEachExample;
+  const uint64_t op_key = mix(key, hash_text(op.name));
+  for (int64_t first = 0; std::ssize(examples) < count && first < most_draws;) {
+    std::vector<std::optional<Example>> drawn(
+        static_cast<size_t>(std::min(count - std::ssize(examples), most_draws - first)));
+    parallel_for(std::ssize(drawn), [&](int64_t index) {
+      drawn[static_cast<size_t>(index)] = draw_example(registry, op, mix(op_key, static_cast<uint64_t>(first + index)));
+    });
+    first += std::ssize(drawn);
+    for (std::optional<Example>& example : drawn) {
+      if (example) examples.push_back(std::move(*example));
+    }
   }
   return examples;
 }

@@ -10,11 +10,6 @@
 namespace shardsim {
 namespace {
 
-bool has_user_strategies(const Registry& registry) {
-  const std::vector<const Op*> ops = registry.ops();
-  return std::any_of(ops.begin(), ops.end(), [](const Op* op) { return has_user_strategy(*op); });
-}
-
 /// One process's part in one run. Process 0 hosts rank 0 and the judge.
 class Run {
  public:
@@ -149,7 +144,7 @@ void locate_failure(const Scenario& scenario, ScenarioResult& result) {
 ScenarioRunner::ScenarioRunner(const Registry& registry, RunOptions options)
     : options_(options),
       propagator_(registry, {.planner = options.planner, .strict = options.strict}),
-      has_user_strategies_(has_user_strategies(registry)) {}
+      has_user_strategies_(registry.any_op(has_user_strategy)) {}
 
 ScenarioResult ScenarioRunner::run(const Scenario& scenario) { return run(scenario, *single_process_transport()); }
 

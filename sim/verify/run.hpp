@@ -80,6 +80,9 @@ class ScenarioRunner {
   /// Replaces `RunOptions::schedule` for the runs that follow.
   void set_schedule(std::optional<uint64_t> seed) { options_.schedule = seed; }
 
+  /// For a caller that asks about the calls which it runs, so that each is propagated once.
+  Propagator& propagator() { return propagator_; }
+
  private:
   RunOptions options_;
   Propagator propagator_;

@@ -6,6 +6,7 @@
 #include "sim/checker/fuzz.hpp"
 #include "sim/scenario/reader.hpp"
 #include "tests/sim/checker/support.hpp"
+#include "tests/thread_count.hpp"
 
 namespace shardsim {
 namespace {
@@ -43,6 +44,31 @@ TEST_F(Planted, AOneAxisRuleAndItsVariants) {
   change("relu").rules([](RuleSet& rules) { rules.elementwise().linear({"self"}); });
   expect_caught("relu");
   expect_caught("relu.out");
+}
+
+TEST_F(Planted, TheReportDoesNotDependOnTheThreads) {
+  change("relu").rules([](RuleSet& rules) { rules.elementwise().linear({"self"}); });
+  change("abs").propagation([](const Query& query) { return propagate_elementwise(query, true); });
+  for (const char* name : {"relu", "abs", "l1_loss", "addr"}) {
+    const auto report_with = [&](int count) {
+      const ThreadCount threads(count);
+      const Outcome outcome = check(name);
+      return outcome.text + outcome.scenarios;
+    };
+    EXPECT_EQ(report_with(1), report_with(4)) << name;
+  }
+}
+
+TEST_F(Planted, TheConditionRestsOnAllCalls) {
+  change("mean.default")
+      .rules([](RuleSet& rules) {
+        if (rules.call().tensor("self").ndim() == 0) return;
+        rules.add({{"self", Placement::shard(0)}}, {Placement::partial(Reduction::avg)}).plain_shards();
+      })
+      .local_step([](const LocalCall& local) { return run_kernel(local.call); });
+  const Outcome outcome = check("mean.default");
+  EXPECT_EQ(outcome.row.findings, std::vector<std::string>{"refuted: S(0) -> P(avg)"}) << outcome.text;
+  EXPECT_TRUE(contains(outcome.text, "only when shards are unequal")) << outcome.text;
 }
 
 TEST_F(Planted, AWholeMeshStrategy) {
