@@ -120,6 +120,11 @@ double error_growth(const std::vector<Assembled>& inputs, const Tensor& output) 
   return std::max(random_walk, static_cast<double>(terms));
 }
 
+bool only_integers(const std::vector<Assembled>& inputs) {
+  const auto is_float = [](const Assembled& input) { return is_floating(input.value.dtype()); };
+  return !inputs.empty() && std::none_of(inputs.begin(), inputs.end(), is_float);
+}
+
 /// Clears the suspects whose error is what rounding of the inputs would cause.
 void excuse_by_sensitivity(std::vector<Suspect>& suspects, Sensitivity& sensitivity, double floor) {
   constexpr int kMostProbes = 12;
@@ -148,7 +153,9 @@ std::optional<Difference> compare_output(const Registry& registry, const Call& c
   const double growth = op.accumulates ? error_growth(inputs, want) : 1;
   const double summing = cancels ? 4 * compute_rounding * growth : 0;
   const std::vector<double> sizes = sample_sizes(got.magnitude.defined() ? got.magnitude : want);
-  const double typical = sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2];
+  const double median = sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2];
+  // Integers cannot be nudged to show cancellation, but as terms they are at least one in size.
+  const double typical = op.accumulates && only_integers(inputs) ? std::max(median, 1.0) : median;
   const Tolerance tolerance{3 * rounding + summing, 2 * rounding + summing,
                             summing * typical + 4 * smallest_step(want.dtype())};
   std::vector<Suspect> suspects = find_suspects(got, want, got.magnitude, tolerance);

@@ -107,17 +107,26 @@ Tensor norm_of(const Tensors& contributions, double order) {
   return result;
 }
 
+double smallest_normal(DType dtype) {
+  return dtype == DType::float16 ? 0x1p-14 : dtype == DType::float64 ? 0x1p-1022 : 0x1p-126;
+}
+
+Assembled multiply_floats(const Tensors& contributions, DType wide) {
+  // Each factor brings its own rounding, which stops shrinking with the factor once that underflows.
+  const double least = smallest_normal(contributions[0].dtype());
+  const auto times_size = [&](double a, double b) { return a * std::max(std::abs(b), least); };
+  return {fold(contributions, DType::float64, 1.0, std::multiplies<>()),
+          fold(contributions, DType::float64, static_cast<double>(contributions.size()), times_size).to(wide)};
+}
+
 Assembled reduce_floats(const Tensors& contributions, const Pending& pending, DType wide) {
   if (pending.reduction == Reduction::sum) return add_floats(contributions, wide, pending.divisor);
   if (pending.reduction == Reduction::max) return {fold<double>(contributions, DType::float64, -INFINITY, larger)};
   if (pending.reduction == Reduction::min) return {fold<double>(contributions, DType::float64, INFINITY, smaller)};
-  const bool product = pending.reduction == Reduction::product;
-  const Tensor value = product ? fold(contributions, DType::float64, 1.0, [](double a, double b) { return a * b; })
-                               : norm_of(contributions, pending.order);
-  // Each factor of a product brings its own rounding; the root of a norm with |p| < 1 magnifies that of its sum.
-  const double roundings = product              ? static_cast<double>(contributions.size())
-                           : pending.order == 0 ? 1
-                                                : std::max(2.0, 2 / std::abs(pending.order));
+  if (pending.reduction == Reduction::product) return multiply_floats(contributions, wide);
+  const Tensor value = norm_of(contributions, pending.order);
+  // The root of a norm with |p| < 1 magnifies the rounding of its sum.
+  const double roundings = pending.order == 0 ? 1 : std::max(2.0, 2 / std::abs(pending.order));
   return {value,
           fold({value}, DType::float64, 0.0, [&](double, double v) { return std::abs(v) * roundings; }).to(wide)};
 }

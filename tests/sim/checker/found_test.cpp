@@ -66,5 +66,23 @@ program: |
 )");
 }
 
+TEST(Found, AFloatResultOfIntegersMayComeFromCancellation) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [6], dtype: int64, placements: [S(0)], values: [-10, -2, -3, -1, -1, -3]}
+program: logsumexp(x, [0], True)
+)");
+}
+
+TEST(Found, AFactorOfAPendingProductMayUnderflow) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [4], dtype: float16, placements: [S(0)], values: [0.0002, 0.0002, 100, 100]}
+program: prod(x)
+)");
+}
+
 }  // namespace
 }  // namespace shardsim
