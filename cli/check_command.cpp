@@ -3,6 +3,7 @@
 #include "sim/checker/rule_file.hpp"
 #include "sim/report/files.hpp"
 #include "sim/report/terminal.hpp"
+#include "sim/suite/job_input.hpp"
 
 namespace shardsim::cli {
 namespace {
@@ -27,7 +28,7 @@ std::vector<const Op*> ops_to_check(const Context& context) {
 
 int check_command(const Context& context) {
   const Options& options = context.options;
-  const std::vector<Record> records = find_records(options.paths);
+  const std::vector<Record> records = find_records_together(context.job, options.paths);
   const std::vector<const Op*> ops = ops_to_check(context);
   Ledger ledger("check",
                 ops.empty()       ? "rule file"

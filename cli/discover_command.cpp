@@ -2,12 +2,13 @@
 #include "sim/checker/discover.hpp"
 #include "sim/checker/rule_file.hpp"
 #include "sim/report/terminal.hpp"
+#include "sim/suite/job_input.hpp"
 
 namespace shardsim::cli {
 
 int discover_command(const Context& context) {
   const Options& options = context.options;
-  const std::vector<Record> records = find_records(options.paths);
+  const std::vector<Record> records = find_records_together(context.job, options.paths);
   std::vector<const Op*> ops = select_ops(context.registry, options.ops, false);
   std::erase_if(ops, [&](const Op* op) { return op->name.find(options.filter) == std::string::npos; });
 

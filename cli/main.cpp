@@ -21,6 +21,8 @@ int dispatch(const Options& options, Transport& job) {
   run_together(job, [&] {
     for (const std::string& path : options.plugins) load_plugin(path, registry);
   });
+  // `run` does this once its monitor is watching.
+  if (options.command != Command::run) prepare_job(job, options.threads);
   const Context context{options, registry, job};
   // In the order of `Command`.
   const decltype(&run_command) commands[] = {run_command,     check_command, discover_command,

@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
-#include "collectives/together.hpp"
+#include "sim/suite/job_input.hpp"
 #include "sim/suite/job_setup.hpp"
 #include "sim/suite/suite.hpp"
-#include "tensor/random.hpp"
 
 namespace shardsim::cli {
 namespace {
@@ -41,17 +40,6 @@ ReportOptions report_options(const Options& options, size_t records) {
           .command = {options.program, "run"},
           .flags = flags_to_repeat(options),
           .records = static_cast<int64_t>(records)};
-}
-
-/// Rejects a job whose processes see different files.
-std::vector<Record> find_records_together(Transport& job, const std::vector<std::string>& paths) {
-  std::vector<Record> records;
-  run_together(job, [&] { records = find_records(paths); });
-  if (job.processes() == 1) return records;
-  uint64_t fingerprint = 0;
-  for (const Record& record : records) fingerprint = mix(fingerprint, hash_text(record.text));
-  if (!job.all_equal(fingerprint)) reject("the processes read different input; every host needs the same files");
-  return records;
 }
 
 int run_watched(const Context& context, const MonitorOptions& monitor_options) {

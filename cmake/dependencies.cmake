@@ -18,3 +18,10 @@ if(OpenBLAS_ARCHIVE)
 endif()
 
 target_compile_definitions(MPI::MPI_C INTERFACE OMPI_SKIP_MPICXX)
+
+# For executables: a third of a check's time is glibc's malloc. The sanitizers bring an allocator of their own.
+add_library(shardsim_allocator INTERFACE)
+find_library(MIMALLOC_LIBRARY mimalloc)
+if(MIMALLOC_LIBRARY AND NOT SHARDSIM_SANITIZE)
+  target_link_libraries(shardsim_allocator INTERFACE ${MIMALLOC_LIBRARY})
+endif()

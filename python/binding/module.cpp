@@ -11,6 +11,7 @@
 #include "sim/report/reporter.hpp"
 #include "sim/report/result_text.hpp"
 #include "sim/scenario/reader.hpp"
+#include "sim/suite/job_input.hpp"
 
 namespace shardsim::python {
 namespace {
@@ -39,9 +40,9 @@ Printed run(PythonRegistry& registry, const std::vector<Source>& sources, const 
             const std::vector<int>& mesh, uint64_t seed, bool strict, bool drift, double timeout) {
   Job job(timeout);
   const std::vector<Record> records = records_of(sources);
-  uint64_t input = mix(seed, hash_text(filter));
-  for (const Record& record : records) input = mix(input, hash_text(record.text));
-  if (!job.all().all_equal(input)) reject("the processes of this job must all run the same scenarios, with one seed");
+  if (!all_have_the_same(job.all(), records, mix(seed, hash_text(filter)))) {
+    reject("the processes of this job must all run the same scenarios, with one seed");
+  }
 
   ScenarioRunner runner(registry.ops(), {.seed = seed, .strict = strict, .drift = drift, .observer = job.tracker()});
   Printed printed;

@@ -213,9 +213,12 @@ TEST_F(Job, ProcessesWithDifferentFilesAreTold) {
   folder.write("a.jsonl", record("a", 2));
   folder.write("b.jsonl", record("b", 2));
   for (const auto& [other, message] : {std::pair{"b.jsonl", "different input"}, {"missing.jsonl", "on process 1"}}) {
-    const Output output = shell(mpirun(1) + " \"$SHARDSIM\" run a.jsonl : -np 1 \"$SHARDSIM\" run " + other);
-    EXPECT_EQ(output.status, 2);
-    EXPECT_EQ(occurrences(output.error, message), 1) << output.error;
+    for (const char* verb : {"run", "check", "discover"}) {
+      const Output output =
+          shell(mpirun(1) + fmt::format(R"( "$SHARDSIM" {0} a.jsonl : -np 1 "$SHARDSIM" {0} {1})", verb, other));
+      EXPECT_EQ(output.status, 2) << verb;
+      EXPECT_EQ(occurrences(output.error, message), 1) << verb << ": " << output.error;
+    }
   }
 }
 
