@@ -58,12 +58,12 @@ Traced attention(const TracedCall& call) {
   const Traced query = call.input("query");
   const auto width = static_cast<double>(query.size(-1));
   const Traced scaled = widened(query) * (call.has("scale") ? call.real("scale") : 1 / std::sqrt(width));
-  const Traced scores = scaled.call("matmul", {for_each_query_head(call, "key").call("transpose.int", {-2, -1})});
+  const Traced scores = matrix_product(scaled, for_each_query_head(call, "key").call("transpose.int", {-2, -1}));
   Traced weights = masked(call, scores).call("_safe_softmax", {-1});
   if (call.real("dropout_p") > 0) {
     weights = call.call_many("native_dropout", {weights, call.forward("dropout_p"), true})[0];
   }
-  return narrowed(weights.call("matmul", {for_each_query_head(call, "value")}), query.dtype());
+  return narrowed(matrix_product(weights, for_each_query_head(call, "value")), query.dtype());
 }
 
 SampledArguments sample_attention(Sampler& s) {

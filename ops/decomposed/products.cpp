@@ -12,17 +12,6 @@ void require_dims(const Call& call, const char* argument, int ndim) {
   if (tensor.ndim() != ndim) refuse("{} has shape {}, but must be {}-d", argument, to_string(tensor.shape()), ndim);
 }
 
-Traced matrix_product(const Traced& a, const Traced& b) {
-  if (a.ndim() == 0 || b.ndim() == 0 || a.size(-1) != b.size(b.ndim() > 1 ? -2 : 0)) {
-    refuse("shapes {} and {} cannot be multiplied", to_string(a.shape()), to_string(b.shape()));
-  }
-  if (a.ndim() == 2 && b.ndim() == 2) return a.call("mm", {b});
-  if (b.ndim() == 1) return a.call("shardsim.sum_of_products", {b, Shape{-1}});
-  // Lined up as [..., rows, inner, 1] and [..., 1, inner, columns].
-  const Traced left = a.call("unsqueeze", {-1});
-  return left.call("shardsim.sum_of_products", {a.ndim() > 1 ? b.call("unsqueeze", {-3}) : b, Shape{-2}});
-}
-
 Traced matmul(const TracedCall& call) { return matrix_product(call.input("self"), call.input("other")); }
 
 Values sample_matmul(Sampler& s) {

@@ -25,6 +25,8 @@ Traced operand(const TracedCall& call, Arg arg, DType dtype);
 Traced where(const Traced& condition, const Traced& chosen, const Traced& otherwise);
 /// 1 - x
 Traced complement(const Traced& x);
+/// The calls of `matmul`, without the cost of propagating one more decomposition.
+Traced matrix_product(const Traced& a, const Traced& b);
 
 /// `count` floating point tensors of one shape and dtype.
 Values sample_alike(Sampler& sampler, int count, const Domain& domain = {});
