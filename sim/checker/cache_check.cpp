@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <memory>
 
 #include "propagator/propagator.hpp"
 #include "sim/checker/samples.hpp"
@@ -64,21 +65,31 @@ std::string describe_query(const Query& query) {
   return to_string(query.call, names);
 }
 
-/// The answer in words that differ exactly where two answers do.
-std::string describe_answer(FunctionRef<Decision()> ask) {
+/// Null for a refusal.
+using Answer = std::shared_ptr<const Decision>;
+
+Answer answer_of(FunctionRef<Answer()> ask) {
   try {
-    const Decision decision = ask();
-    std::string text;
-    for (const Placements& input : decision.inputs) text += to_string(input) + ' ';
-    text += "->";
-    for (const TensorSpec& output : decision.outputs) {
-      if (output.meta.defined())
-        text += fmt::format(" {} with strides {}", to_string(output), to_string(output.meta.strides()));
-    }
-    return text;
+    return ask();
   } catch (const Refusal&) {
-    return "a refusal";
+    return nullptr;
   }
+}
+
+bool same_answer(const Answer& a, const Answer& b) {
+  return a && b ? a->inputs == b->inputs && a->outputs == b->outputs : a == b;
+}
+
+std::string describe_answer(const Answer& answer) {
+  if (!answer) return "a refusal";
+  std::string text;
+  for (const Placements& input : answer->inputs) text += to_string(input) + ' ';
+  text += "->";
+  for (const TensorSpec& output : answer->outputs) {
+    if (output.meta.defined())
+      text += fmt::format(" {} with strides {}", to_string(output), to_string(output.meta.strides()));
+  }
+  return text;
 }
 
 class KeyChecker {
@@ -124,14 +135,16 @@ class KeyChecker {
 
   std::optional<KeyFault> compare(const Query& first, const Query& second, int position) const {
     Propagator propagator(registry_);
-    describe_answer([&] { return *propagator.propagate(first); });
-    const std::string cached = describe_answer([&] { return *propagator.propagate(second); });
-    const std::string right = describe_answer([&] { return propagator.propagate_uncached(second); });
-    if (cached == right) return std::nullopt;
+    answer_of([&] { return propagator.propagate(first); });
+    const Answer cached = answer_of([&] { return propagator.propagate(second); });
+    const Answer right =
+        answer_of([&] { return std::make_shared<const Decision>(propagator.propagate_uncached(second)); });
+    if (same_answer(cached, right)) return std::nullopt;
     const std::string& name = first.call.op().schema.arguments[static_cast<size_t>(position)].name;
     return KeyFault{name, fmt::format("argument '{}' changes the answer, but is missing from the cache key\n"
                                       "after:    {}\nasked:    {}\ncached:   {}\nuncached: {}\n",
-                                      name, describe_query(first), describe_query(second), cached, right)};
+                                      name, describe_query(first), describe_query(second), describe_answer(cached),
+                                      describe_answer(right))};
   }
 
   const Registry& registry_;

@@ -282,6 +282,7 @@ Terms draw_terms(const Tensor& value, const Mesh& mesh, const Placements& placem
   Splitter splitter(value.dtype(), mesh, placements, bounds, key);
   if (splitter.count() == 1) return {value};
   std::vector<std::vector<double>> columns(splitter.count());
+  for (std::vector<double>& column : columns) column.reserve(static_cast<size_t>(value.numel()));
   for (const double element : value.to_doubles()) {
     const std::vector<double>& split = splitter.split(element);
     for (size_t term = 0; term < split.size(); ++term) columns[term].push_back(split[term]);
@@ -318,8 +319,11 @@ bool in_domain(const Tensor& value, const Domain& domain) {
 
 bool all_finite(const Tensor& tensor) {
   if (!tensor.defined() || !is_floating(tensor.dtype())) return true;
-  const std::vector<double> elements = tensor.to_doubles();
-  return std::all_of(elements.begin(), elements.end(), [](double element) { return std::isfinite(element); });
+  const Tensor dense = tensor.dense(compute_dtype(tensor.dtype()));
+  const auto holds_for = [&](const auto* elements) {
+    return std::all_of(elements, elements + dense.numel(), [](auto element) { return std::isfinite(element); });
+  };
+  return dense.dtype() == DType::float32 ? holds_for(dense.data<float>()) : holds_for(dense.data<double>());
 }
 
 }  // namespace shardsim
