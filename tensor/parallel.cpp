@@ -18,6 +18,7 @@ namespace {
 constexpr int64_t kElementsWorthAThread = 1 << 16;
 
 std::atomic<int> chosen_threads = 0;
+thread_local bool works_alone = false;
 
 int available_cores() {
   cpu_set_t cores;
@@ -155,7 +156,7 @@ int thread_count() {
 void set_thread_count(int threads) { chosen_threads = threads; }
 
 void parallel_for(int64_t count, FunctionRef<void(int64_t)> task) {
-  if (count > 1 && thread_count() > 1) {
+  if (count > 1 && !works_alone && thread_count() > 1) {
     // Never destroyed, since its threads outlive main.
     static Pool* const pool = new Pool;
     if (pool->has_its_threads()) {
@@ -170,6 +171,14 @@ void parallel_for(int64_t count, FunctionRef<void(int64_t)> task) {
 void parallel_for(int64_t count, int64_t elements, FunctionRef<void(int64_t)> task) {
   if (elements >= kElementsWorthAThread) return parallel_for(count, task);
   for (int64_t index = 0; index < count; ++index) task(index);
+}
+
+void on_this_thread_alone(FunctionRef<void()> work) {
+  struct Restore {
+    bool before = std::exchange(works_alone, true);
+    ~Restore() { works_alone = before; }
+  } const restore;
+  work();
 }
 
 }  // namespace shardsim

@@ -18,4 +18,7 @@ void parallel_for(int64_t count, FunctionRef<void(int64_t)> task);
 /// for waking another.
 void parallel_for(int64_t count, int64_t elements, FunctionRef<void(int64_t)> task);
 
+/// Runs `work` with all its loops on the calling thread, for tasks that would only queue for one lock.
+void on_this_thread_alone(FunctionRef<void()> work);
+
 }  // namespace shardsim

@@ -12,6 +12,7 @@
 #include "sim/report/result_text.hpp"
 #include "sim/scenario/reader.hpp"
 #include "sim/suite/job_input.hpp"
+#include "tensor/parallel.hpp"
 
 namespace shardsim::python {
 namespace {
@@ -66,9 +67,12 @@ Printed run(PythonRegistry& registry, const std::vector<Source>& sources, const 
 Printed outcomes_of(PythonRegistry& registry, const std::vector<Source>& sources, const std::vector<std::string>& ops,
                     FunctionRef<Outcome(const Record&)> of_record, FunctionRef<Outcome(const Op&)> of_op) {
   Printed printed;
+  // Threads that take turns at the interpreter's lock need two to three times as long as one.
+  const bool may_call_python = registry.ops().any_op([](const Op& op) { return !op.built_in; });
   const auto add = [&](FunctionRef<Outcome()> work) {
     Outcome outcome;
-    registry.run_engine([&] { outcome = work(); });
+    const auto compute = [&] { outcome = work(); };
+    registry.run_engine([&] { may_call_python ? on_this_thread_alone(compute) : compute(); });
     std::string cause;
     for (const std::string& finding : outcome.row.findings) cause += (cause.empty() ? "" : "; ") + finding;
     if (cause.empty() && outcome.row.status != Row::Status::pass) cause = outcome.row.message;

@@ -9,8 +9,7 @@
 #include "propagator/registry.hpp"
 #include "sim/runtime/failure.hpp"
 
-// Checks one-axis rules against an op's kernel, on adversarial inputs. Everything here runs on the
-// calling thread, and depends on the seed alone.
+// Checks one-axis rules against an op's kernel, on adversarial inputs. Results depend on the seed alone.
 
 namespace shardsim {
 

@@ -66,6 +66,20 @@ TEST(ParallelFor, AThreadThatRunsOutOfTasksHelpsWithAnInnerLoop) {
   }
 }
 
+TEST(ParallelFor, StaysOnTheCallingThreadOnlyWhileAskedTo) {
+  const ThreadCount threads(2);
+  const auto work = [caller = std::this_thread::get_id()] {
+    parallel_for(50, [&](int64_t) {
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    });
+    refuse("the end");
+  };
+  EXPECT_THROW(on_this_thread_alone(work), Refusal);
+  Meeting both(2);
+  parallel_for(2, [&](int64_t) { EXPECT_TRUE(both.join()); });
+}
+
 TEST(ParallelFor, KeepsToALoweredThreadCount) {
   {
     const ThreadCount threads(6);
