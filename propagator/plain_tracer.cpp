@@ -108,22 +108,26 @@ void PlainTracer::write(TensorRef target, const Tensor& output) {
     return;
   }
   if (mode_ == Mode::metadata) return;
-  Memory& memory = *held.memory;
-  ++memory.version;
-  if (!held.chain) {
-    memory.whole = cast;
-    return;
-  }
+  if (!held.chain) return replace_base_value(target, cast);
+  const Tensor& base = held.memory->whole;
   // The same views of a tensor of positions tell where each element lives.
-  const std::vector<int64_t> positions = follow(held.chain.get(), Tensor::iota(memory.whole.shape())).to_integers();
+  const std::vector<int64_t> positions = follow(held.chain.get(), Tensor::iota(base.shape())).to_integers();
   const Tensor source = cast.contiguous();
   const int64_t width = item_size(source.dtype());
-  memory.whole = memory.whole.clone();
+  Tensor whole = base.clone();
+  std::vector<bool> is_written(static_cast<size_t>(whole.numel()));
   const std::byte* from = source.data();
   for (const int64_t position : positions) {
-    std::copy_n(from, width, memory.whole.data() + position * width);
+    std::byte* const to = whole.data() + position * width;
+    // Strides do not show every overlap: not that of windows, nor that of a reshaped `expand`.
+    if (is_written[static_cast<size_t>(position)] && !std::equal(from, from + width, to)) {
+      refuse("elements of the written view that share one place in memory get different values; clone it first");
+    }
+    is_written[static_cast<size_t>(position)] = true;
+    std::copy_n(from, width, to);
     from += width;
   }
+  replace_base_value(target, std::move(whole));
 }
 
 std::vector<PlainTracer::Entry> PlainTracer::run_decomposition(const Call& call, const std::vector<TensorRef>& inputs) {

@@ -31,6 +31,7 @@ class PlainTracer : public Tracer {
   TensorRef add_view(TensorRef base, const Call& call, size_t output, Tensor value);
   /// A second ref to the same tensor.
   TensorRef duplicate(TensorRef tensor);
+  /// Refuses, and changes nothing, where a view would give one element of its base two values.
   void write(TensorRef target, const Tensor& output);
   /// The tensor of which this one is a view, or this one itself.
   Tensor base_value(TensorRef tensor) { return entry(tensor).memory->whole; }

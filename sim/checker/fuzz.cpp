@@ -86,7 +86,7 @@ Outcome fuzz_one(const Registry& registry, const ProgramGenerator& generator, co
                  int64_t index) {
   const std::string name = fmt::format("fuzz-{}-{}", options.seed, index);
   return guarded(name, {}, [&](Outcome& outcome, Node& json) {
-    Scenario scenario = generator.draw(mix(options.seed, static_cast<uint64_t>(index)));
+    Scenario scenario = generator.draw(mix(options.seed, static_cast<uint64_t>(index)), options.seed);
     scenario.name = name;
     ScenarioRunner runner(registry, options);
     ScenarioResult result = runner.run(scenario);

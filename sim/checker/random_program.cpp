@@ -8,6 +8,7 @@
 #include "propagator/plain_tracer.hpp"
 #include "sim/checker/inputs.hpp"
 #include "sim/checker/samples.hpp"
+#include "sim/verify/rank_program.hpp"
 
 namespace shardsim {
 namespace {
@@ -29,12 +30,12 @@ bool is_tame(const Tensor& tensor) {
 /// Builds one program, and runs it unsharded on the way so that every line is valid.
 class ProgramBuilder {
  public:
-  ProgramBuilder(const Registry& registry, Random& random)
-      : registry_(registry), random_(random), tracer_(registry, PlainTracer::Mode::values, random.bits()) {
+  ProgramBuilder(const Registry& registry, Random& random, uint64_t seed)
+      : registry_(registry), random_(random), seed_(seed), tracer_(registry, PlainTracer::Mode::values, random.bits()) {
     scenario_.mesh = draw_mesh(random);
   }
 
-  bool has_room(size_t length) const { return lines_.size() < length && !shapes_uncertain_; }
+  bool has_room(size_t length) const { return lines_.size() < length && !ended_; }
 
   void add_call(const Op& op) {
     for (int attempt = variables_.empty() ? kChainedAttempts : 0; attempt < kChainedAttempts + kFreshAttempts;
@@ -130,8 +131,14 @@ class ProgramBuilder {
     for (size_t slot = 0; slot < slots; ++slot) {
       if (!operands[slot]) operands[slot] = add_input(values[slot], example.domains[slot]);
     }
-    add_line(example.call, operands);
-    shapes_uncertain_ = example.call.op().data_dependent_shape;
+    // Rounding may give such a result another size when sharded, so no line may build on it.
+    ended_ = example.call.op().data_dependent_shape;
+    try {
+      add_line(example.call, operands);
+    } catch (const Refusal&) {
+      // Only the real call shows that a written view overlaps itself, and it may have made other writes by then.
+      ended_ = true;
+    }
     return true;
   }
 
@@ -181,6 +188,7 @@ class ProgramBuilder {
     }
     std::vector<std::string> names;
     for (const auto& operand : operands) names.push_back(operand->name);
+    tracer_.set_random_key(random_key_of(seed_, static_cast<int>(lines_.size()) + 1));
     const Value result = tracer_.invoke(std::move(binding));
 
     std::string targets;
@@ -194,13 +202,13 @@ class ProgramBuilder {
 
   const Registry& registry_;
   Random& random_;
+  uint64_t seed_;
   PlainTracer tracer_;
   Scenario scenario_;
   std::vector<Variable> variables_;
   std::vector<std::string> lines_;
   int results_ = 0;
-  /// Rounding or random values may give the last result another size when sharded, so no line may build on it.
-  bool shapes_uncertain_ = false;
+  bool ended_ = false;
 };
 
 }  // namespace
@@ -223,9 +231,9 @@ const Op& ProgramGenerator::draw_op(Random& random) const {
   return *random.pick(group.empty() ? bases_ : group);
 }
 
-Scenario ProgramGenerator::draw(uint64_t key) const {
+Scenario ProgramGenerator::draw(uint64_t key, uint64_t seed) const {
   Random random(key);
-  ProgramBuilder builder(registry_, random);
+  ProgramBuilder builder(registry_, random, seed);
   const auto length = static_cast<size_t>(random.integer(2, kMostLines));
   for (int attempt = 0; builder.has_room(length) && attempt < 4 * kMostLines; ++attempt) {
     if (random.chance(0.1)) {

@@ -14,8 +14,8 @@ class ProgramGenerator {
   /// About half of all calls are of the `favoured` ops, if there are any.
   ProgramGenerator(const Registry& registry, std::vector<const Op*> favoured);
 
-  /// Any thread may call it.
-  Scenario draw(uint64_t key) const;
+  /// A program for a run with this `seed`, which decides what its random ops give. Any thread may call it.
+  Scenario draw(uint64_t key, uint64_t seed = 0) const;
 
  private:
   const Op& draw_op(Random& random) const;

@@ -175,7 +175,11 @@ void Judge::verify_composite(const Step& step) {
 void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
   Known& target = known_.at(step.inputs[0]);
   const Assembled written = assembled(step.inputs[1]);
-  reference_.write(target.ref, written.value);
+  try {
+    reference_.write(target.ref, written.value);
+  } catch (const Refusal& refusal) {
+    throw RunFailed({.kind = FailureKind::refused, .message = refusal.what()});
+  }
   target.magnitude = written.magnitude;
   target.completed = {};
   if (step.outputs.empty()) return;

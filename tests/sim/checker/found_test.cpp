@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "ops/builtin.hpp"
+#include "sim/checker/fuzz.hpp"
 #include "sim/scenario/reader.hpp"
 #include "sim/verify/run.hpp"
 
@@ -39,6 +40,30 @@ tensors:
 program: _unsafe_view(x, [], out=y)
 expect: {tensors: {y: {shape: [], values: [5]}}}
 )");
+}
+
+TEST(Found, AWriteMayNotGiveOneElementOfTheBaseTwoValues) {
+  constexpr const char* kOverlapping = R"(
+mesh: 2
+tensors:
+  x: {shape: [1, 2], values: [1, 2]}
+  mask: {shape: [4], dtype: bool, values: [1, 0, 0, 0]}
+program: |
+  twice = view(expand(x, [2, 2]), [4])
+)";
+  expect_passes(
+      fmt::format("{}  masked_fill_(twice, mask, 7)\nexpect: {{failure: {{kind: refused, line: 2}}}}", kOverlapping));
+  expect_passes(fmt::format("{}  add_(twice, 1)\nexpect: {{tensors: {{x: {{values: [2, 3]}}}}}}", kOverlapping));
+}
+
+TEST(Found, ADrawnProgramKnowsWhatItsRandomOpsWillGive) {
+  const Registry& ops = builtin_ops();
+  const ProgramGenerator generator(ops, {ops.find("rand_like"), ops.find("bernoulli_"), ops.find("native_dropout"),
+                                         ops.find("shardsim.probability"), ops.find("remainder.Tensor")});
+  for (int index = 0; index < 1500; ++index) {
+    const Outcome outcome = fuzz_one(ops, generator, {.seed = 3}, index);
+    EXPECT_EQ(outcome.row.status, Row::Status::pass) << outcome.text;
+  }
 }
 
 TEST(Found, APendingNormMayLieFarFromOne) {
