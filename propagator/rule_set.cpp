@@ -151,8 +151,8 @@ bool cast_commutes(DType from, DType to, Reduction reduction) {
   if (!can_be_pending(from, reduction) || !can_be_pending(to, reduction)) return false;
   if (from == to) return true;
   if (reduction == Reduction::max || reduction == Reduction::min) return cast_keeps_order(from, to);
-  // Narrow integers wrap and halves round where the pieces, once widened, would not.
-  return is_full_float(to) && (is_full_float(from) || from == DType::int64);
+  // Narrow integers wrap and halves round where the pieces, once widened, would not. A product soon wraps int64 too.
+  return is_full_float(to) && (is_full_float(from) || (from == DType::int64 && reduction == Reduction::sum));
 }
 
 RuleSet& RuleSet::add(const std::vector<Placed>& inputs, const Placements& outputs) {

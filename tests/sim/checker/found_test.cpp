@@ -100,6 +100,16 @@ program: logsumexp(x, [0], True)
 )");
 }
 
+TEST(Found, AnIntegerProductWrapsBeforeItIsCast) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [2], dtype: int64, placements: [S(0)], values: [4294967296, 4294967296]}
+program: y = _to_copy(prod(x), dtype=torch.float64)
+expect: {tensors: {y: {values: [0]}}}
+)");
+}
+
 TEST(Found, AFactorOfAPendingProductMayUnderflow) {
   expect_passes(R"(
 mesh: 2
