@@ -8,7 +8,7 @@
 #include "tensor/tensor.hpp"
 
 /// Compiles a hot loop once per instruction set. Contraction is off, so all clones give the same bits.
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define SHARDSIM_VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
 #define SHARDSIM_VECTORISED
