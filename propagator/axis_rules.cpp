@@ -66,12 +66,6 @@ std::optional<Rule> with_factor(Rule rule, int64_t factor) {
   return cuts ? std::optional(std::move(rule)) : std::nullopt;
 }
 
-bool is_all_replicated(const Rule& rule) {
-  const auto is_r = [](const Placement& placement) { return placement.is_replicate(); };
-  return std::all_of(rule.inputs.begin(), rule.inputs.end(), is_r) &&
-         std::all_of(rule.outputs.begin(), rule.outputs.end(), is_r);
-}
-
 }  // namespace
 
 StrategySource strategy_source(const Op& op) {
@@ -88,6 +82,12 @@ std::string_view to_string(StrategySource source) {
   constexpr std::string_view kNames[] = {"given rules",      "one-axis rules", "strategy function",
                                          "propagation rule", "decomposition",  "none (runs replicated)"};
   return kNames[static_cast<size_t>(source)];
+}
+
+bool is_all_replicated(const Rule& rule) {
+  const auto is_r = [](const Placement& placement) { return placement.is_replicate(); };
+  return std::all_of(rule.inputs.begin(), rule.inputs.end(), is_r) &&
+         std::all_of(rule.outputs.begin(), rule.outputs.end(), is_r);
 }
 
 Rules given_rules_for(const Query& query, const Tensors& outputs) {

@@ -12,6 +12,8 @@ StrategySource strategy_source(const Op& op);
 /// `one-axis rules`
 std::string_view to_string(StrategySource source);
 
+bool is_all_replicated(const Rule& rule);
+
 // `outputs` are the call's meta outputs, `None` ones included. All-`R` is not among the rules returned.
 
 /// The op's given rules that apply to this call. Refuses a call that none of them has the tensors for.

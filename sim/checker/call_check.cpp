@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "propagator/axis_rules.hpp"
 #include "propagator/lowering.hpp"
 #include "propagator/variants.hpp"
 #include "sim/checker/replay.hpp"
@@ -36,11 +37,6 @@ Rule rule_on(const Strategy& strategy, size_t axis) {
   for (const Placements& placements : strategy.inputs) rule.inputs.push_back(placements[axis]);
   for (const Placements& placements : strategy.outputs) rule.outputs.push_back(placements[axis]);
   return rule;
-}
-
-bool is_all_replicated(const Rule& rule) {
-  const auto all = [](const Placements& list) { return list == Placements(list.size()); };
-  return all(rule.inputs) && all(rule.outputs);
 }
 
 /// A propagation rule may turn down any placements; that is an answer, and no fault.

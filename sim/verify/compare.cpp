@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/verify/reduce.hpp"
 #include "sim/verify/sensitivity.hpp"
 
 namespace shardsim {
@@ -24,9 +25,7 @@ struct Suspect {
 };
 
 /// What underflow may lose in one rounding.
-double smallest_step(DType dtype) {
-  return dtype == DType::float16 ? 0x1p-24 : dtype == DType::float64 ? 0x1p-1022 : 0x1p-126;
-}
+double smallest_step(DType dtype) { return dtype == DType::float16 ? 0x1p-24 : smallest_normal(dtype); }
 
 template <class T>
 std::vector<Suspect> find_suspects(const Tensor& got_tensor, const Tensor& want_tensor, const Tensor& magnitude_tensor,

@@ -107,10 +107,6 @@ Tensor norm_of(const Tensors& contributions, double order) {
   return result;
 }
 
-double smallest_normal(DType dtype) {
-  return dtype == DType::float16 ? 0x1p-14 : dtype == DType::float64 ? 0x1p-1022 : 0x1p-126;
-}
-
 Assembled multiply_floats(const Tensors& contributions, DType wide) {
   // Each factor brings its own rounding, which stops shrinking with the factor once that underflows.
   const double least = smallest_normal(contributions[0].dtype());
@@ -144,6 +140,10 @@ Tensor reduce_integers(const Tensors& contributions, Reduction reduction) {
 }
 
 }  // namespace
+
+double smallest_normal(DType dtype) {
+  return dtype == DType::float16 ? 0x1p-14 : dtype == DType::float64 ? 0x1p-1022 : 0x1p-126;
+}
 
 Assembled reduce_contributions(const TensorSpec& spec, const Tensors& contributions) {
   const DType dtype = contributions[0].dtype();

@@ -8,4 +8,7 @@ namespace shardsim {
 /// collectives, so that it can judge them.
 Assembled reduce_contributions(const TensorSpec& spec, const Tensors& contributions);
 
+/// Below this size, a float starts to lose digits.
+double smallest_normal(DType dtype);
+
 }  // namespace shardsim
