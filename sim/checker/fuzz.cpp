@@ -66,6 +66,13 @@ std::vector<Scenario> simplifications(const Scenario& scenario) {
 
 }  // namespace
 
+bool is_refused_for_rounding(const Scenario& scenario, const Failure& failure, ScenarioRunner& runner) {
+  if (!failure.refused_unsharded) return false;
+  // Every earlier step was right within rounding, and one rank rounds as the unsharded program does.
+  const std::vector<int> one_rank(static_cast<size_t>(scenario.mesh.ndim()), 1);
+  return runner.run(on_mesh(scenario, one_rank)).status == Status::pass;
+}
+
 Scenario shrink_scenario(Scenario scenario, ScenarioRunner& runner) {
   const ScenarioResult first = runner.run(scenario);
   const auto fails_alike = [&](Scenario& candidate) {
@@ -92,7 +99,8 @@ Outcome fuzz_one(const Registry& registry, const ProgramGenerator& generator, co
     ScenarioResult result = runner.run(scenario);
     json.set("lines", std::ssize(scenario.program));
     if (result.status == Status::invalid) reject("{}", result.error);
-    if (!result.failure || ran_out_of_range(*result.failure)) {
+    if (!result.failure || ran_out_of_range(*result.failure) ||
+        is_refused_for_rounding(scenario, *result.failure, runner)) {
       json.set("failure", Node());
       return;
     }

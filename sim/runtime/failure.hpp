@@ -36,6 +36,8 @@ struct Failure {
   /// Labelled lines for the report, such as `call`, `rule`, `inputs`, `got` and `want`.
   std::vector<std::pair<std::string, std::string>> details = {};
   std::optional<WrongElements> wrong = {};
+  /// The unsharded call refuses the values that the ranks hold, so no rule is to blame.
+  bool refused_unsharded = false;
 };
 
 /// Ends a run at its first failure.

@@ -225,6 +225,7 @@ void Judge::explain_stop(const Reports& reports, size_t verified_steps, bool bra
         fmt::format("the call runs unsharded, but not on the pieces of rank {}: {}", failure.ranks[0], failure.message);
   } catch (const RunFailed& unsharded) {
     failure.message = unsharded.failure().message;
+    failure.refused_unsharded = true;
   }
   add_context(failure, step);
   throw RunFailed(std::move(failure));
@@ -249,7 +250,7 @@ Tensors Judge::run_reference(const Call& call, const std::vector<Assembled>& inp
   try {
     return evaluate(reference_.registry(), call.with_tensors(std::move(values)));
   } catch (const Refusal& refusal) {
-    throw RunFailed({.kind = FailureKind::refused, .message = refusal.what()});
+    throw RunFailed({.kind = FailureKind::refused, .message = refusal.what(), .refused_unsharded = true});
   }
 }
 

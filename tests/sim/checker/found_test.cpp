@@ -1,5 +1,6 @@
 // Programs that the fuzzer or the checker once found wrong.
 
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include "ops/builtin.hpp"
@@ -64,6 +65,27 @@ TEST(Found, ADrawnProgramKnowsWhatItsRandomOpsWillGive) {
     const Outcome outcome = fuzz_one(ops, generator, {.seed = 3}, index);
     EXPECT_EQ(outcome.row.status, Row::Status::pass) << outcome.text;
   }
+}
+
+TEST(Found, RoundingMayTakeAValuePastWhatAnOpAccepts) {
+  ScenarioRunner runner(builtin_ops(), {});
+  const auto blames_rounding = [&](const char* shift) {
+    const Scenario scenario = parse_scenario(fmt::format(R"yaml(
+mesh: 3
+tensors:
+  zeros: {{shape: [64], dtype: float64, placements: [P(sum)], values: [{}]}}
+program: |
+  p = add(div(zeros, 2.125), {})
+  binary_cross_entropy(p, p)
+)yaml",
+                                                         fmt::join(std::vector<int>(64), ", "), shift),
+                                             builtin_ops());
+    const ScenarioResult result = runner.run(scenario);
+    EXPECT_TRUE(result.failure && result.failure->kind == FailureKind::refused) << shift;
+    return result.failure && is_refused_for_rounding(scenario, *result.failure, runner);
+  };
+  EXPECT_TRUE(blames_rounding("0"));
+  EXPECT_FALSE(blames_rounding("2"));
 }
 
 TEST(Found, APendingNormMayLieFarFromOne) {
