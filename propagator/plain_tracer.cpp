@@ -119,7 +119,7 @@ void PlainTracer::write(TensorRef target, const Tensor& output) {
   const std::byte* from = source.data();
   for (const int64_t position : positions) {
     std::byte* const to = whole.data() + position * width;
-    // Strides do not show every overlap: not that of windows, nor that of a reshaped `expand`.
+    // Strides do not show the overlap of a flattened `expand`.
     if (is_written[static_cast<size_t>(position)] && !std::equal(from, from + width, to)) {
       refuse("elements of the written view that share one place in memory get different values; clone it first");
     }

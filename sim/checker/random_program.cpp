@@ -31,7 +31,7 @@ bool is_tame(const Tensor& tensor) {
 class ProgramBuilder {
  public:
   ProgramBuilder(const Registry& registry, Random& random, uint64_t seed)
-      : registry_(registry), random_(random), seed_(seed), tracer_(registry, PlainTracer::Mode::values, random.bits()) {
+      : registry_(registry), random_(random), seed_(seed), tracer_(registry, PlainTracer::Mode::values) {
     scenario_.mesh = draw_mesh(random);
   }
 

@@ -63,6 +63,12 @@ Tensors scatter_into_source(Executor& executor, const DistributedTensor& tensor,
   return source;
 }
 
+int64_t places_in_memory(const Tensor& meta) {
+  int64_t places = 1;
+  for (size_t dim = 0; dim < meta.shape().size(); ++dim) places *= meta.strides()[dim] == 0 ? 1 : meta.shape()[dim];
+  return places;
+}
+
 }  // namespace
 
 void attach_view(DistributedTensor& tensor, View view) {
@@ -76,6 +82,14 @@ void refresh(Executor& executor, DistributedTensor& tensor) {
   std::vector<DistributedTensor*> stale;
   for (DistributedTensor* link = &tensor; link->is_stale(); link = link->view->parent.get()) stale.push_back(link);
   for (auto link = stale.rbegin(); link != stale.rend(); ++link) remake(executor, **link);
+}
+
+bool hides_repeats(const DistributedTensor& tensor) {
+  for (const DistributedTensor* link = &tensor; link->view; link = link->view->parent.get()) {
+    const Tensor& parent = link->view->parent->spec.meta;
+    if (repeats_elements(parent) && places_in_memory(link->spec.meta) > places_in_memory(parent)) return true;
+  }
+  return false;
 }
 
 void write(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {

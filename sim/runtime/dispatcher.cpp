@@ -342,6 +342,9 @@ void Dispatcher::write_output(const BaseCall& base, const BaseCall::Write& where
     if (resized && placement.is_shard() && placement.dim >= output->spec.meta.ndim())
       placement = Placement::replicate();
   }
+  // Each rank merges the repeats of an element on its own, so all of them must be split into the same contributions.
+  if (!base.rebinds && !resized && has_partial(placements) && hides_repeats(*target))
+    output = executor_.redistribute(*output, replicated(mesh), Request::bookkeeping);
   if (!base.rebinds && (placements != output->spec.placements || (resized && output->view))) {
     output = executor_.redistribute(*output, placements, Request::bookkeeping);
   }

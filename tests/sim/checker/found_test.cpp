@@ -57,6 +57,26 @@ program: |
   expect_passes(fmt::format("{}  add_(twice, 1)\nexpect: {{tensors: {{x: {{values: [2, 3]}}}}}}", kOverlapping));
 }
 
+TEST(Found, AWriteReachesAPendingBaseThroughAViewThatRepeatsIt) {
+  for (const char* pending : {"P(sum)", "P(avg)", "P(max)", "P(min)", "P(product)"}) {
+    for (const char* other : {"R", "S(0)", pending}) {
+      for (const char* written : {"repeats", "slice(repeats, 0, 3, 50)"}) {
+        SCOPED_TRACE(fmt::format("{} of [{}, {}]", written, pending, other));
+        expect_passes(fmt::format(R"yaml(
+mesh: [2, 2]
+tensors:
+  x: {{shape: [8], placements: [{}, {}], values: [1, -2, 4, -8, -1, 2, -4, 8]}}
+program: |
+  repeats = view(expand(x, [7, 8]), [-1])
+  abs_({})
+expect: {{tensors: {{x: {{values: [1, 2, 4, 8, 1, 2, 4, 8]}}}}}}
+)yaml",
+                                  pending, other, written));
+      }
+    }
+  }
+}
+
 TEST(Found, ADrawnProgramKnowsWhatItsRandomOpsWillGive) {
   const Registry& ops = builtin_ops();
   const ProgramGenerator generator(ops, {ops.find("rand_like"), ops.find("bernoulli_"), ops.find("native_dropout"),
