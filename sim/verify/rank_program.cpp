@@ -132,6 +132,15 @@ RankProgram::RankProgram(const Scenario& scenario, uint64_t seed, Runtime& runti
   if (!has_branches_) last_uses_ = last_uses(scenario.program, expected_names(scenario));
 }
 
+void RankProgram::keep_inputs_and_unread_results() {
+  std::vector<std::string> inputs;
+  for (const TensorInput& input : scenario_.tensors) inputs.push_back(input.name);
+  last_uses_ = last_uses(scenario_.program, inputs);
+  for (size_t index = 0; index < last_uses_.size(); ++index) {
+    for (const std::string& target : targets_of(scenario_.program[index])) std::erase(last_uses_[index], target);
+  }
+}
+
 void RankProgram::collect_steps(LineReport& report) {
   Executor& executor = dispatcher_.executor();
   report.line = executor.site().line;
@@ -283,7 +292,7 @@ Sighting RankProgram::sight(const std::string& name, bool is_target) {
 LineReport RankProgram::run_line(size_t index) {
   const Line& line = scenario_.program[index];
   // Names go only now, so that the judge still had them for the line before.
-  if (index > 0 && !has_branches_) {
+  if (index > 0 && !last_uses_.empty()) {
     for (const std::string& name : last_uses_[index - 1]) interpreter_.forget(name);
   }
   dispatcher_.begin({.line = line.number}, random_key_of(seed_, line.number), line.condition.has_value());

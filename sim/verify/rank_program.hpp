@@ -30,6 +30,8 @@ class RankProgram {
   /// The tensors that the latest line bound or wrote, if asked for beforehand.
   void keep_results() { keeps_results_ = true; }
   const std::vector<std::pair<std::string, TensorSpec>>& results() const { return results_; }
+  /// For counting memory: inputs, and results that nothing reads, live to the end, and other tensors to their last use.
+  void keep_inputs_and_unread_results();
 
  private:
   void execute(const Statement& statement, LineReport& report);
