@@ -8,6 +8,7 @@
 
 #include "propagator/registry.hpp"
 #include "sim/runtime/failure.hpp"
+#include "sim/runtime/unchecked.hpp"
 
 // Checks one-axis rules against an op's kernel, on adversarial inputs. Results depend on the seed alone.
 
@@ -75,6 +76,10 @@ struct RuleReport {
   std::vector<std::string> meshes = {};
   /// Why inputs were passed over, if any were; for an untested rule, why it never ran.
   std::string passed_over = {};
+  /// What its trials left unjudged although it has a verdict. An untested rule needs no entry.
+  std::vector<Unchecked> unchecked = {};
+  /// Whether `rule` spells a strategy for a whole mesh, which no rule file can hold.
+  bool whole_mesh = false;
 };
 
 /// One report for each rule. A rule is tried on the examples that it fits. Rejects examples that

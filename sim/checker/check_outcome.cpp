@@ -80,6 +80,7 @@ class RowWriter {
   /// `given` is the rule, if it is not the op's own.
   void add(const RuleReport& report, Verdict expected, const Rule* given) {
     trials_ += report.trials;
+    add_unchecked(report.unchecked);
     if (report.verdict == Verdict::untested) return add_untested(report);
     rules_.add(Node::map()
                    .set("rule", report.rule)
@@ -110,6 +111,7 @@ class RowWriter {
       missing.add(Node::map().set("argument", fault.argument).set("message", fault.message));
     }
     json.set("calls", report.calls).set("runs", report.runs).set("cache_key", missing);
+    add_unchecked(report.unchecked);
     if (report.calls == 0) notes_ += "no call of this op could be drawn; give it samples\n";
     scope_ = fmt::format(" of {}", counted(report.calls, "call"));
     trials_ += report.runs;
@@ -134,6 +136,10 @@ class RowWriter {
   }
 
  private:
+  void add_unchecked(const std::vector<Unchecked>& entries) {
+    outcome_.row.unchecked.insert(outcome_.row.unchecked.end(), entries.begin(), entries.end());
+  }
+
   void add_untested(const RuleReport& report) {
     untested_.add(Node::map().set("rule", report.rule).set("reason", report.passed_over));
     notes_ += fmt::format("untested: {}  ({})\n", report.rule, report.passed_over);
@@ -150,8 +156,7 @@ class RowWriter {
     scenario.ops = own_ops_;
     // An op's own rule is spelled out only if the propagator would choose another, so that mending the op
     // mends the replay.
-    const bool is_one_axis = !report.rule.starts_with('[') && !report.rule.starts_with(' ');
-    if (given || (is_one_axis && ScenarioRunner(registry_, {}).run(scenario).status == Status::pass)) {
+    if (given || (!report.whole_mesh && ScenarioRunner(registry_, {}).run(scenario).status == Status::pass)) {
       scenario.rules = {{report.counterexample->call.op().name, {given ? *given : parse_rule(report.rule)}}};
     }
     outcome_.scenarios += "---\n" + to_yaml(scenario);

@@ -40,6 +40,7 @@ StrategyReport report_on(const Registry& registry, const Op& op, const std::vect
   for (const auto* group : {&findings.rules, &findings.whole_mesh_faults}) {
     for (const auto& [label, evidence] : *group) {
       report.rules.push_back(evidence.report(registry, options.shrink ? &freedom : nullptr, random.bits()));
+      report.rules.back().whole_mesh = group == &findings.whole_mesh_faults;
     }
   }
   if (op.base_or_self().cache_key) {

@@ -22,6 +22,7 @@ struct StrategyReport {
   /// Sampled calls, and how often one ran as a whole program under random placements.
   int64_t calls = 0;
   int64_t runs = 0;
+  std::vector<Unchecked> unchecked = {};
 };
 
 struct StrategyOptions {

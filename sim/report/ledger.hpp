@@ -7,6 +7,7 @@
 
 #include "sim/report/baseline.hpp"
 #include "sim/report/exit_status.hpp"
+#include "sim/runtime/unchecked.hpp"
 
 namespace shardsim {
 
@@ -26,6 +27,7 @@ struct Row {
   std::string message = {};
   std::string details = {};
   double seconds = 0;
+  std::vector<Unchecked> unchecked = {};
 };
 
 std::string_view to_string(Row::Status status);

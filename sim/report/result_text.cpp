@@ -63,12 +63,19 @@ Node failure_json(const Failure& failure) {
       .set("message", failure.message);
 }
 
+Node unchecked_json(const std::vector<Unchecked>& unchecked) {
+  Node list = Node::list();
+  for (const auto& [subject, reason] : unchecked) list.add(Node::map().set("subject", subject).set("reason", reason));
+  return list;
+}
+
 std::string to_json(const ScenarioResult& result) {
   constexpr const char* kStatusNames[] = {"pass", "fail", "invalid"};
   Node row = Node::map();
   row.set("name", result.name).set("status", kStatusNames[static_cast<int>(result.status)]);
   row.set("failure", result.failure ? failure_json(*result.failure) : Node());
   row.set("traffic", result.traffic).set("collectives", result.collectives).set("seconds", result.seconds);
+  row.set("unchecked", unchecked_json(result.unchecked));
   if (result.drift) row.set("drift", *result.drift);
   if (result.status == Status::invalid) row.set("error", result.error);
   return to_json(row);

@@ -21,6 +21,7 @@ std::string traffic_text(const ScenarioResult& result);
 std::string explain_result(const ScenarioResult& result, const std::string& repeat_command);
 
 Node failure_json(const Failure& failure);
+Node unchecked_json(const std::vector<Unchecked>& unchecked);
 
 /// The row of `run --json`.
 std::string to_json(const ScenarioResult& result);

@@ -14,6 +14,15 @@ namespace shardsim {
 
 enum class FailureKind : uint8_t { wrong_result, replica_mismatch, divergence, hang, crash, refused, expectation };
 
+/// Why a failure came about, where code has to tell. No verdict may rest on the words of a message.
+enum class FailureCause : uint8_t {
+  other,
+  /// A negative value was to be held as `_NormP`.
+  negative_norm,
+  /// A rank's piece, or a reduction of the pieces, left the dtype's range although the whole value is within it.
+  overflow,
+};
+
 /// `wrong-result`
 std::string_view to_string(FailureKind kind);
 
@@ -38,6 +47,7 @@ struct Failure {
   std::optional<WrongElements> wrong = {};
   /// The unsharded call refuses the values that the ranks hold, so no rule is to blame.
   bool refused_unsharded = false;
+  FailureCause cause = FailureCause::other;
 };
 
 /// Ends a run at its first failure.

@@ -34,6 +34,16 @@ void WireWriter::failure(const Failure& value) {
     text(label);
     text(detail);
   }
+  integer(value.refused_unsharded ? 1 : 0);
+  integer(static_cast<int64_t>(value.cause));
+}
+
+void WireWriter::unchecked(const std::vector<Unchecked>& values) {
+  integer(std::ssize(values));
+  for (const auto& [subject, reason] : values) {
+    text(subject);
+    text(reason);
+  }
 }
 
 std::string_view WireReader::take(int64_t count) {
@@ -79,7 +89,15 @@ Failure WireReader::failure() {
     label = text();
     detail = text();
   }
+  value.refused_unsharded = integer() != 0;
+  value.cause = static_cast<FailureCause>(integer());
   return value;
+}
+
+std::vector<Unchecked> WireReader::unchecked() {
+  std::vector<Unchecked> values(static_cast<size_t>(integer()));
+  for (Unchecked& value : values) value = {text(), text()};
+  return values;
 }
 
 }  // namespace shardsim

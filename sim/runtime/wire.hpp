@@ -7,6 +7,7 @@
 
 #include "collectives/transport.hpp"
 #include "sim/runtime/failure.hpp"
+#include "sim/runtime/unchecked.hpp"
 
 namespace shardsim {
 
@@ -20,6 +21,7 @@ class WireWriter {
   void tensor(const Tensor& value);
   /// All but `wrong`.
   void failure(const Failure& value);
+  void unchecked(const std::vector<Unchecked>& values);
 
   Bytes take() { return std::move(bytes_); }
 
@@ -38,6 +40,7 @@ class WireReader {
   std::vector<int> ranks();
   Tensor tensor();
   Failure failure();
+  std::vector<Unchecked> unchecked();
 
  private:
   std::string_view take(int64_t count);

@@ -127,6 +127,7 @@ void write_outcome(WireWriter& wire, const ScenarioOutcome& outcome) {
   write_real(wire, result.seconds);
   if (write_flag(wire, result.drift.has_value())) write_real(wire, *result.drift);
   write_list(wire, result.lines, [&](const LineTrace& line) { write_line(wire, line); });
+  wire.unchecked(result.unchecked);
   if (write_flag(wire, outcome.schedule.has_value())) wire.integer(static_cast<int64_t>(*outcome.schedule));
 }
 
@@ -146,6 +147,7 @@ ScenarioOutcome read_outcome(WireReader& wire, Planner planner) {
   result.seconds = read_real(wire);
   if (read_flag(wire)) result.drift = read_real(wire);
   result.lines = read_list(wire, [&] { return read_line(wire, result.mesh, planner); });
+  result.unchecked = wire.unchecked();
   if (read_flag(wire)) outcome.schedule = static_cast<uint64_t>(wire.integer());
   return outcome;
 }

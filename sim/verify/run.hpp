@@ -9,6 +9,7 @@
 #include "collectives/transport.hpp"
 #include "propagator/propagator.hpp"
 #include "sim/runtime/observer.hpp"
+#include "sim/runtime/unchecked.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace shardsim {
@@ -61,6 +62,7 @@ struct ScenarioResult {
   /// With `drift`, the largest |got - want| / (1 + |want|) against the unsharded run.
   std::optional<double> drift;
   std::vector<LineTrace> lines;
+  std::vector<Unchecked> unchecked = {};
 };
 
 /// Sets `failing_text` and `failing_file_line` from the line of the result's failure.
