@@ -22,6 +22,8 @@ endfunction()
 
 file(GLOB_RECURSE lists CONFIGURE_DEPENDS */CMakeLists.txt)
 list(REMOVE_ITEM lists ${CMAKE_CURRENT_LIST_FILE})
+# Those are projects of their own, built against the installed library.
+list(FILTER lists EXCLUDE REGEX "/tests/compat/[0-9.]+/")
 foreach(list IN LISTS lists)
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})

@@ -4,7 +4,7 @@ endif()
 find_package(Python REQUIRED COMPONENTS Interpreter)
 
 # One test a file, so that those which need PyTorch show as skipped where it is missing.
-file(GLOB files CONFIGURE_DEPENDS test_*.py)
+file(GLOB files CONFIGURE_DEPENDS test_*.py ../compat/*/test_*.py)
 foreach(file IN LISTS files)
   get_filename_component(name ${file} NAME_WE)
   add_test(NAME python.${name} COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider ${file})
