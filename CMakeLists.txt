@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(shardsim VERSION 0.1.0 DESCRIPTION "Verifies tensor sharding on a CPU" LANGUAGES C CXX)
+project(shardsim VERSION 0.2.0 DESCRIPTION "Verifies tensor sharding on a CPU" LANGUAGES C CXX)
 
 option(SHARDSIM_TESTS "Build the tests" OFF)
 option(SHARDSIM_BENCHMARKS "Build the benchmarks" OFF)
@@ -24,7 +24,9 @@ add_library(shardsim::shardsim ALIAS shardsim)
 target_link_libraries(shardsim
   PUBLIC fmt::fmt
   PRIVATE shardsim_tensor shardsim_collectives shardsim_propagator shardsim_ops shardsim_sim)
-target_include_directories(shardsim PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_include_directories(shardsim PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_SOURCE_DIR}/include>")
+# Only sources are compatible between releases, so each release has a soname of its own.
+set_target_properties(shardsim PROPERTIES SOVERSION ${PROJECT_VERSION})
 target_compile_features(shardsim PUBLIC cxx_std_20)
 target_link_options(shardsim PRIVATE LINKER:-Bsymbolic-functions,--exclude-libs,libopenblas.a)
 

@@ -7,15 +7,23 @@ set(data ${CMAKE_INSTALL_DATADIR}/shardsim)
 
 file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(shardsim_cli PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_command})
-install(TARGETS shardsim EXPORT shardsim INCLUDES DESTINATION ${headers})
+install(TARGETS shardsim EXPORT shardsim INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${headers})
 install(TARGETS shardsim_cli)
-install(DIRECTORY tensor collectives propagator ops sim DESTINATION ${headers} FILES_MATCHING PATTERN *.hpp)
+install(FILES include/shardsim/shardsim.hpp DESTINATION ${headers})
+# A header is private unless it is listed there, and one that has been released stays; see docs/compatibility.md.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/installed-headers.txt)
+file(STRINGS cmake/installed-headers.txt installed_headers)
+foreach(header IN LISTS installed_headers)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${headers}/${folder})
+endforeach()
 install(DIRECTORY scenarios examples DESTINATION ${data})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ${OpenBLAS_NOTICE} DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME OpenBLAS-copyright OPTIONAL)
 
 install(EXPORT shardsim NAMESPACE shardsim:: FILE shardsim-targets.cmake DESTINATION ${config})
+# Sources written for any earlier release build against this one.
 write_basic_package_version_file(shardsim-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/shardsim-config.cmake ${PROJECT_BINARY_DIR}/shardsim-config-version.cmake DESTINATION ${config})
 

@@ -1,9 +1,8 @@
 // A plugin with one op for each way to get a strategy. docs/plugins.md walks through it.
 
 #include <cmath>
+#include <shardsim/shardsim.hpp>
 #include <vector>
-
-#include "sim/plugin/plugin.hpp"
 
 namespace {
 

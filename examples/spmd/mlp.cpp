@@ -3,10 +3,8 @@
 
 #include <cmath>
 #include <cstdio>
+#include <shardsim/shardsim.hpp>
 #include <stdexcept>
-
-#include "sim/spmd/job.hpp"
-#include "tensor/random.hpp"
 
 using namespace shardsim;
 

@@ -17,7 +17,7 @@
 namespace shardsim {
 
 /// A plugin loads only into the version whose headers it was built with.
-inline constexpr const char* kVersion = "0.1.0";
+inline constexpr const char* kVersion = "0.2.0";
 
 /// What a plugin was built against. Its layout never changes.
 struct PluginStamp {
