@@ -15,8 +15,10 @@ bool is_linear(const Placement& placement) {
   return placement.is_partial(Reduction::sum) || placement.is_partial(Reduction::avg);
 }
 
-/// A piece becomes part of an average by a factor of the axis's size, which float16 has no range for.
-bool can_scale_up(DType dtype) { return is_floating(dtype) && dtype != DType::float16; }
+/// A piece becomes part of an average by a factor of the axis's size, which float16 and float8 have no range for.
+bool can_scale_up(DType dtype) {
+  return is_floating(real_dtype(dtype)) && dtype != DType::float16 && !is_float8(dtype);
+}
 
 /// Whether pieces that are pending as `from` become pending as `to` by a local factor at most.
 bool stays_pending(const Placement& from, const Placement& to, DType dtype) {
@@ -27,6 +29,7 @@ bool stays_pending(const Placement& from, const Placement& to, DType dtype) {
 
 /// Whether equal pieces reduce to themselves.
 bool is_idempotent(const Placement& pending, DType dtype) {
+  if (pending.reduction == Reduction::bxor) return false;
   if (dtype == DType::boolean) return true;
   if (pending.reduction == Reduction::norm) return std::isinf(pending.order);
   return pending.reduction != Reduction::sum && pending.reduction != Reduction::product;

@@ -13,10 +13,12 @@ void transform(Tensors& pieces, FunctionRef<double(double)> change) {
   for (Tensor& piece : pieces) {
     if (!last_input.defined() || piece.data() != last_input.data() || piece.shape() != last_input.shape() ||
         piece.strides() != last_input.strides()) {
-      std::vector<double> values = piece.to_doubles();
+      const Tensor parts = as_real(piece);
+      std::vector<double> values = parts.to_doubles();
       std::transform(values.begin(), values.end(), values.begin(), change);
       last_input = piece;
-      last_output = Tensor::of(piece.shape(), values, piece.dtype());
+      last_output = Tensor::of(parts.shape(), values, parts.dtype());
+      if (is_complex(piece.dtype())) last_output = as_complex(last_output);
     }
     piece = last_output;
   }

@@ -23,6 +23,7 @@ Scalar identity_of(const Placement& pending, DType dtype) {
   if (pending.reduction == Reduction::max) return extreme(true);
   if (pending.reduction == Reduction::min) return extreme(false);
   if (pending.reduction == Reduction::norm && pending.order < 0) return kInfinity;
+  if (pending.reduction == Reduction::band) return -1;
   return pending.reduction == Reduction::product ? 1 : 0;
 }
 
@@ -53,6 +54,14 @@ SHARDSIM_VECTORISED void accumulate(Reduction reduction, Wide* total, const Wide
   } else {
 #pragma omp simd
     for (int64_t i = 0; i < length; ++i) total[i] = static_cast<Wide>(Ring(total[i]) + Ring(next[i]));
+  }
+}
+
+void accumulate_bits(Reduction reduction, int64_t* total, const int64_t* next, int64_t length) {
+  for (int64_t i = 0; i < length; ++i) {
+    total[i] = reduction == Reduction::band  ? total[i] & next[i]
+               : reduction == Reduction::bor ? total[i] | next[i]
+                                             : total[i] ^ next[i];
   }
 }
 
@@ -94,7 +103,13 @@ void reduce_tile(const Placement& pending, DType dtype, int averaged_over, std::
 
   if (pending.reduction != Reduction::norm) {
     std::copy_n(widen(inputs.front()), length, total);
-    for (const std::byte* input : inputs.subspan(1)) accumulate(pending.reduction, total, widen(input), length);
+    for (const std::byte* input : inputs.subspan(1)) {
+      if (!is_bitwise(pending.reduction)) {
+        accumulate(pending.reduction, total, widen(input), length);
+      } else if constexpr (std::is_integral_v<Wide>) {
+        accumulate_bits(pending.reduction, total, widen(input), length);
+      }
+    }
   } else if constexpr (std::is_floating_point_v<Wide>) {
     std::fill_n(total, length, identity_of(pending, dtype).to_double());
     for (const std::byte* input : inputs) {
@@ -118,16 +133,19 @@ Reducer::Reducer(const Move& move) : dtype_(move.meta.dtype()) {
 }
 
 void Reducer::reduce(std::span<const std::byte* const> inputs, int64_t length, std::byte* out) const {
-  const bool float_sum = dtype_ == DType::float32 && pending_.reduction == Reduction::sum && averaged_over_ == 1;
+  // Complex numbers only add up, which they do part by part.
+  const DType dtype = real_dtype(dtype_);
+  if (is_complex(dtype_)) length *= 2;
+  const bool float_sum = dtype == DType::float32 && pending_.reduction == Reduction::sum && averaged_over_ == 1;
   for (int64_t start = 0; start < length; start += kTile) {
     const int64_t count = std::min(kTile, length - start);
-    std::byte* tile = out + start * item_size(dtype_);
+    std::byte* tile = out + start * item_size(dtype);
     if (float_sum && inputs.size() > 1) {
       sum_floats(inputs, start, count, reinterpret_cast<float*>(tile));
-    } else if (is_floating(dtype_)) {
-      reduce_tile<double>(pending_, dtype_, averaged_over_, inputs, start, count, tile);
+    } else if (is_floating(dtype)) {
+      reduce_tile<double>(pending_, dtype, averaged_over_, inputs, start, count, tile);
     } else {
-      reduce_tile<int64_t>(pending_, dtype_, averaged_over_, inputs, start, count, tile);
+      reduce_tile<int64_t>(pending_, dtype, averaged_over_, inputs, start, count, tile);
     }
   }
 }

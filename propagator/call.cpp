@@ -26,11 +26,12 @@ class Promotion {
 
   static void include(Known& known, DType dtype) { known = known ? promote_types(*known, dtype) : dtype; }
 
-  /// The lower priority counts only if it is of a higher category: bool, integer, float.
+  /// The lower priority counts only if it is of a higher category: bool, integer, float, complex.
   static Known combine(Known higher, Known lower) {
     if (!higher || !lower) return higher ? higher : lower;
-    if (is_floating(*higher)) return higher;
-    return *higher == DType::boolean || is_floating(*lower) ? promote_types(*higher, *lower) : *higher;
+    if (traits_of(*lower).category <= traits_of(*higher).category) return higher;
+    // A float that turns complex keeps its own precision.
+    return is_floating(*higher) ? promote_types(*higher, DType::complex64) : lower;
   }
 
   Known with_dims_;

@@ -27,8 +27,21 @@ Tensors naming_refusals(const Op& op, FunctionRef<Tensors()> compute) {
   }
 }
 
+void check_dtypes(const Call& call) {
+  const auto check = [&op = call.op()](DType dtype) {
+    if ((is_complex(dtype) && !op.takes_complex) || (is_float8(dtype) && !op.takes_float8)) {
+      refuse("shardsim does not support {} in this op", to_string(dtype));
+    }
+  };
+  for (const Tensor& tensor : call.tensors()) check(tensor.dtype());
+  for (const Value& argument : call.arguments()) {
+    if (argument.kind() == Value::Kind::dtype) check(argument.dtype());
+  }
+}
+
 Tensors base_outputs(const Registry& registry, const Call& call, Mode mode) {
   const Op& op = call.op();
+  if (op.checks_dtypes) check_dtypes(call);
   if (mode == Mode::values && op.kernel) return run_kernel(call);
   if (mode == Mode::metadata && op.shapes) {
     Tensors outputs = op.shapes(call);

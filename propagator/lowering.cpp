@@ -92,6 +92,10 @@ BaseCall lower_one(const Call& call) {
   if (op.origin == Origin::functional) return base;
 
   const bool is_out = op.origin == Origin::out;
+  if (op.base->computes_in_target_dtype && !base.call.has("dtype")) {
+    const auto target = static_cast<size_t>(written_slots(call, is_out).front());
+    base.call = base.call.with("dtype", call.tensors()[target].dtype());
+  }
   if (!is_out && op.base->also_writes.empty()) {
     for (const int slot : written_slots(call, false))
       base.writes.push_back({static_cast<int>(base.writes.size()), slot});
@@ -178,7 +182,8 @@ void check_write(const BaseCall& base, const Write& write, const Tensor& output,
     refuse("{}: a result of {} cannot be written to a tensor of {}", name, to_string(output.dtype()),
            to_string(target.dtype()));
   }
-  if (same_shape && target.numel() > 0 && repeats_elements(target)) {
+  if (same_shape && target.numel() > 0 && repeats_elements(target) &&
+      (write.is_out || !base.call.op().writes_repeats)) {
     refuse("{}: several elements of the written tensor share one place in memory; clone it first", name);
   }
 }

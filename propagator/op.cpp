@@ -63,7 +63,7 @@ OpBuilder& OpBuilder::shapes_and_kernel(const Kernel& both) { return shapes(both
 
 OpBuilder& OpBuilder::view(const Kernel& both) {
   for (Op* op : ops_) op->is_view = true;
-  return shapes_and_kernel(both).no_accumulation();
+  return shapes_and_kernel(both).no_accumulation().takes_any_dtype();
 }
 
 OpBuilder& OpBuilder::decomposition(const Decomposition& decomposition) {
@@ -178,6 +178,26 @@ OpBuilder& OpBuilder::no_accumulation() {
 
 OpBuilder& OpBuilder::random() {
   for (Op* op : ops_) op->random = true;
+  return *this;
+}
+
+OpBuilder& OpBuilder::takes_complex() {
+  for (Op* op : ops_) op->takes_complex = true;
+  return *this;
+}
+
+OpBuilder& OpBuilder::takes_float8() {
+  for (Op* op : ops_) op->takes_float8 = true;
+  return *this;
+}
+
+OpBuilder& OpBuilder::writes_repeats() {
+  for (Op* op : ops_) op->writes_repeats = true;
+  return *this;
+}
+
+OpBuilder& OpBuilder::computes_in_target_dtype() {
+  for (Op* op : ops_) op->computes_in_target_dtype = true;
   return *this;
 }
 

@@ -94,6 +94,11 @@ struct Op {
   bool allows_uneven = true;
   bool accumulates = true;
   bool random = false;
+  bool checks_dtypes = false;
+  bool takes_complex = false;
+  bool takes_float8 = false;
+  bool writes_repeats = false;
+  bool computes_in_target_dtype = false;
 
   const Op& base_or_self() const { return base != nullptr ? *base : *this; }
 };
@@ -154,6 +159,14 @@ class OpBuilder {
   OpBuilder& no_accumulation();
   /// Draws from `Call::random_key`.
   OpBuilder& random();
+  /// A built-in op refuses complex tensors, and 8-bit floats, unless it says that it takes them. Views take all.
+  OpBuilder& takes_complex();
+  OpBuilder& takes_float8();
+  OpBuilder& takes_any_dtype() { return takes_complex().takes_float8(); }
+  /// In place, it may write a tensor whose elements share memory, as after `expand`.
+  OpBuilder& writes_repeats();
+  /// In place or with `out=`, a `dtype` argument that is `None` means the dtype of the written tensor.
+  OpBuilder& computes_in_target_dtype();
 
  private:
   std::vector<Op*> ops_;

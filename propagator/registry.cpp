@@ -53,6 +53,7 @@ Call retargeted(const Call& call, const Op& op) {
 void detach(Op& copy, const Op& variant, const Registry& registry) {
   copy.origin = Origin::manual;
   copy.base = nullptr;
+  copy.checks_dtypes = false;
   copy.shapes = [&](const Call& call) { return infer_outputs(registry, retargeted(call, variant)); };
   copy.kernel = CheckedKernel{[&](const Call& call) { return evaluate(registry, retargeted(call, variant)); }};
   if (variant.origin == Origin::foreach) return;
@@ -258,7 +259,7 @@ void Registry::derive_variants() {
 }
 
 void Registry::mark_built_in() {
-  for (Op& op : impl_->owned) op.built_in = true;
+  for (Op& op : impl_->owned) op.built_in = op.checks_dtypes = true;
 }
 
 const Op* Registry::find(std::string_view name) const {

@@ -13,7 +13,11 @@ std::string join(const Placements& placements) {
 
 Placements parse_side(std::string_view text) {
   if (text.find_first_not_of(" \t\n") == std::string_view::npos) return {};
-  return parse_placements(text);
+  Placements placements = parse_placements(text);
+  for (const Placement& placement : placements) {
+    if (placement.turn >= 0) reject("a rule is about one mesh axis, so {} has no shard order", to_string(placement));
+  }
+  return placements;
 }
 
 /// Reads `if even`, `if nonempty`, or both joined by `and`.

@@ -12,7 +12,7 @@ constexpr Placement kAvg = Placement::partial(Reduction::avg);
 constexpr Placement kMax = Placement::partial(Reduction::max);
 constexpr Placement kMin = Placement::partial(Reduction::min);
 
-bool is_full_float(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+bool is_full_float(DType dtype) { return is_floating(real_dtype(dtype)) && compute_dtype(dtype) == dtype; }
 
 bool cast_keeps_order(DType from, DType to) {
   if (is_floating(to)) return true;
@@ -25,6 +25,7 @@ bool keeps_constant(Reduction reduction, double constant) {
   switch (reduction) {
     case Reduction::sum:
     case Reduction::norm:
+    case Reduction::bxor:
       return constant == 0;
     case Reduction::product:
       return constant == 0 || constant == 1;
@@ -96,7 +97,8 @@ class PendingRules {
     for (const int slot : slots) {
       for (const Placement& shown : query_.placements[static_cast<size_t>(slot)]) {
         const bool known = std::find(kinds.begin(), kinds.end(), shown) != kinds.end();
-        if (shown.is_partial(Reduction::norm) && !known) kinds.push_back(shown);
+        const bool rare = shown.is_partial(Reduction::norm) || (shown.is_partial() && is_bitwise(shown.reduction));
+        if (rare && !known) kinds.push_back(shown);
       }
     }
     for (const Placement& kind : kinds) {

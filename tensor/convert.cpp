@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -9,6 +11,40 @@ namespace shardsim {
 namespace {
 
 constexpr int64_t kBlock = 256;
+
+/// An 8-bit float with a sign, and `Digits` bits after the exponent.
+template <DType Format, int Digits>
+struct Float8 {
+  static constexpr DTypeTraits kTraits = traits_of(Format);
+  static constexpr int kUnit = 1 << Digits;
+  static constexpr int kNan = 0x7f;
+  /// The code after that of the largest finite value.
+  static constexpr int kPastFinite = kTraits.has_infinity ? 0x80 - kUnit : kNan;
+  static constexpr auto kLeastStep = static_cast<float>(kTraits.smallest_normal / kUnit);
+
+  static float decode(uint8_t bits) {
+    const int code = bits & 0x7f;
+    const int exponent = code / kUnit;
+    float size = code == kPastFinite && kTraits.has_infinity ? INFINITY : NAN;
+    if (code < kPastFinite) {
+      size = std::ldexp(kLeastStep * static_cast<float>(exponent == 0 ? code : kUnit + code % kUnit),
+                        std::max(exponent - 1, 0));
+    }
+    return bits < 0x80 ? size : -size;
+  }
+
+  /// Rounds to nearest even. As in ATen, a format without infinities saturates.
+  static uint8_t encode(float value) {
+    const int sign = std::signbit(value) ? 0x80 : 0;
+    if (std::isnan(value)) return static_cast<uint8_t>(sign | kNan);
+    const double size = std::min<double>(std::abs(value), kTraits.highest * 2);
+    const int doublings = std::ilogb(std::max(size / kTraits.smallest_normal, 1.0));
+    const int code = doublings * kUnit + static_cast<int>(std::nearbyint(std::ldexp(size / kLeastStep, -doublings)));
+    return static_cast<uint8_t>(sign | std::min(code, kTraits.has_infinity ? kPastFinite : kPastFinite - 1));
+  }
+};
+using E4m3 = Float8<DType::float8_e4m3fn, 3>;
+using E5m2 = Float8<DType::float8_e5m2, 2>;
 
 template <class To, class From, class Cast>
 inline void cast_each(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t length,
@@ -39,7 +75,7 @@ void cast_numbers(std::byte* to, int64_t to_step, const std::byte* from, int64_t
   cast_each<To, From>(to, to_step, from, from_step, length, [](From value) { return cast_number<To>(value); });
 }
 
-/// From one of the three compute types to any dtype.
+/// From one of the three compute types to any real dtype.
 template <class From>
 void narrow_run(std::byte* to, DType dtype, int64_t to_step, const std::byte* from, int64_t from_step, int64_t length) {
   switch (dtype) {
@@ -48,6 +84,8 @@ void narrow_run(std::byte* to, DType dtype, int64_t to_step, const std::byte* fr
     case DType::uint8:
     case DType::int8:
       return cast_numbers<uint8_t, From>(to, to_step, from, from_step, length);
+    case DType::int16:
+      return cast_numbers<uint16_t, From>(to, to_step, from, from_step, length);
     case DType::int32:
       return cast_numbers<int32_t, From>(to, to_step, from, from_step, length);
     case DType::int64:
@@ -62,6 +100,15 @@ void narrow_run(std::byte* to, DType dtype, int64_t to_step, const std::byte* fr
       return cast_numbers<float, From>(to, to_step, from, from_step, length);
     case DType::float64:
       return cast_numbers<double, From>(to, to_step, from, from_step, length);
+    case DType::float8_e4m3fn:
+      return cast_each<uint8_t, From>(to, to_step, from, from_step, length,
+                                      [](From v) { return E4m3::encode(static_cast<float>(v)); });
+    case DType::float8_e5m2:
+      return cast_each<uint8_t, From>(to, to_step, from, from_step, length,
+                                      [](From v) { return E5m2::encode(static_cast<float>(v)); });
+    case DType::complex64:
+    case DType::complex128:
+      refuse_complex(dtype);
   }
 }
 
@@ -70,6 +117,12 @@ void widen_run(std::byte* to, int64_t to_step, const std::byte* from, DType dtyp
   switch (dtype) {
     case DType::int8:
       return cast_numbers<int64_t, int8_t>(to, to_step, from, from_step, length);
+    case DType::int16:
+      return cast_numbers<int64_t, int16_t>(to, to_step, from, from_step, length);
+    case DType::float8_e4m3fn:
+      return cast_each<float, uint8_t>(to, to_step, from, from_step, length, E4m3::decode);
+    case DType::float8_e5m2:
+      return cast_each<float, uint8_t>(to, to_step, from, from_step, length, E5m2::decode);
     case DType::int32:
       return cast_numbers<int64_t, int32_t>(to, to_step, from, from_step, length);
     case DType::float16:
@@ -104,9 +157,25 @@ void move_run(std::byte* to, int64_t to_step, const std::byte* from, int64_t fro
     move_bits<uint64_t>(to, to_step, from, from_step, length);
   } else if (size == 2) {
     move_bits<uint16_t>(to, to_step, from, from_step, length);
+  } else if (size == 16) {
+    move_bits<std::array<uint64_t, 2>>(to, to_step, from, from_step, length);
   } else {
     move_bits<uint8_t>(to, to_step, from, from_step, length);
   }
+}
+
+/// Casts the real parts, then the imaginary ones.
+void convert_to_complex(std::byte* to, DType to_dtype, int64_t to_step, const std::byte* from, DType from_dtype,
+                        int64_t from_step, int64_t length) {
+  const DType to_part = real_dtype(to_dtype);
+  const DType from_part = real_dtype(from_dtype);
+  convert_run(to, to_part, to_step, from, from_part, from_step, length);
+  std::byte* imaginary = to + item_size(to_part);
+  if (is_complex(from_dtype)) {
+    return convert_run(imaginary, to_part, to_step, from + item_size(from_part), from_part, from_step, length);
+  }
+  alignas(8) constexpr std::byte kZero[8] = {};
+  move_run(imaginary, to_step, kZero, 0, length, item_size(to_part));
 }
 
 }  // namespace
@@ -115,6 +184,8 @@ void convert_run(std::byte* to, DType to_dtype, int64_t to_step, const std::byte
                  int64_t from_step, int64_t length) {
   if (length <= 0) return;
   if (to_dtype == from_dtype) return move_run(to, to_step, from, from_step, length, item_size(to_dtype));
+  if (is_complex(to_dtype)) return convert_to_complex(to, to_dtype, to_step, from, from_dtype, from_step, length);
+  if (is_complex(from_dtype)) refuse_complex(from_dtype);
   const DType wide = compute_dtype(from_dtype);
   if (wide == from_dtype) {
     return with_compute_type(

@@ -34,6 +34,11 @@ bool same_elements_in_memory(const Tensor& a, const Tensor& b) {
 
 /// The shortest text that reads back as the same element.
 std::string format_element(const Tensor& tensor, int64_t position) {
+  if (is_complex(tensor.dtype())) {
+    const Tensor parts = as_real(tensor);
+    const std::string imaginary = format_element(parts, 2 * position + 1);
+    return fmt::format("{}{}{}j", format_element(parts, 2 * position), imaginary[0] == '-' ? "" : "+", imaginary);
+  }
   const Scalar value = tensor.at(position);
   if (!value.is_floating() || std::isnan(value.to_double())) return to_string(value);
   if (tensor.dtype() == DType::float64) return fmt::format("{}", value.to_double());
@@ -72,6 +77,7 @@ bool identical(const Tensor& a, const Tensor& b) {
   if (a.is_meta() || b.is_meta()) return false;
   if (a.is_contiguous() && b.is_contiguous())
     return std::memcmp(a.data(), b.data(), static_cast<size_t>(a.bytes())) == 0;
+  if (is_complex(a.dtype())) return identical(as_real(a), as_real(b));
   const int64_t size = item_size(a.dtype());
   const auto compare = size == 4   ? same_bits<uint32_t>
                        : size == 8 ? same_bits<uint64_t>

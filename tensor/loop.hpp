@@ -29,13 +29,14 @@ struct Run {
 /// The other operands are broadcast to its shape.
 void for_each_run(std::span<const Tensor> operands, FunctionRef<void(const Run&)> visit);
 
-/// Casts `length` elements. Steps are in bytes.
+/// Casts `length` elements. Steps are in bytes. It refuses to make real numbers of complex ones.
 void convert_run(std::byte* to, DType to_dtype, int64_t to_step, const std::byte* from, DType from_dtype,
                  int64_t from_step, int64_t length);
 
 /// Calls `visit` with a zero of `compute_dtype(dtype)`'s C++ type: float, double or int64_t.
 template <class Visit>
 decltype(auto) with_compute_type(DType dtype, Visit&& visit) {
+  if (is_complex(dtype)) refuse_complex(dtype);
   if (!is_floating(dtype)) return visit(int64_t{});
   if (dtype == DType::float64) return visit(double{});
   return visit(float{});

@@ -34,7 +34,9 @@ bool reductions_commute(const Placements& placements) {
 }
 
 bool can_be_pending(DType dtype, Reduction reduction) {
-  return is_floating(dtype) || (reduction != Reduction::avg && reduction != Reduction::norm);
+  if (is_complex(dtype) || is_float8(dtype)) return reduction == Reduction::sum || reduction == Reduction::avg;
+  if (is_floating(dtype)) return !is_bitwise(reduction);
+  return reduction != Reduction::avg && reduction != Reduction::norm;
 }
 
 Placements checked_placements(Placements placements, const Tensor& tensor, const Mesh& mesh) {
@@ -50,21 +52,24 @@ Placements checked_placements(Placements placements, const Tensor& tensor, const
       if (placement.factor < 1) refuse("the split factor of {} must be at least 1", to_string(placement));
       if (placement.dim < 0) placement.dim += tensor.ndim();
     } else if (placement.is_partial() && !can_be_pending(tensor.dtype(), placement.reduction)) {
-      refuse("{} needs a floating-point tensor, not {}", to_string(placement), describe(tensor));
+      const bool only_adds = is_complex(tensor.dtype()) || is_float8(tensor.dtype());
+      if (only_adds) refuse("{} can be pending only by sum or avg, not as {}", describe(tensor), to_string(placement));
+      refuse("{} needs {} tensor, not {}", to_string(placement),
+             is_bitwise(placement.reduction) ? "an integer or bool" : "a floating-point", describe(tensor));
     }
   }
   if (!reductions_commute(placements)) {
     refuse("the reductions in {} do not commute; only sum and avg may be mixed", to_string(placements));
   }
-  return placements;
+  return resolve_shard_order(std::move(placements), tensor.shape(), mesh);
 }
 
 uint64_t hash_placements(const Placements& placements) {
   uint64_t hash = placements.size();
   for (const Placement& p : placements) {
     const uint64_t tag =
-        static_cast<uint64_t>(p.kind) | static_cast<uint64_t>(p.reduction) << 2 | static_cast<uint64_t>(p.masked) << 5 |
-        static_cast<uint64_t>(static_cast<uint8_t>(p.dim)) << 6 | static_cast<uint64_t>(p.factor) << 14;
+        static_cast<uint64_t>(p.kind) | static_cast<uint64_t>(p.reduction) << 2 | static_cast<uint64_t>(p.masked) << 6 |
+        static_cast<uint64_t>(static_cast<uint8_t>(p.dim)) << 7 | static_cast<uint64_t>(p.factor) << 15;
     hash = mix(hash, tag ^ std::bit_cast<uint64_t>(p.order));
   }
   return hash;
@@ -79,15 +84,16 @@ uint64_t hash_spec(const TensorSpec& spec) {
 }
 
 std::string_view to_string(Reduction reduction) {
-  constexpr std::string_view kNames[] = {"sum", "avg", "max", "min", "product", "norm"};
+  constexpr std::string_view kNames[] = {"sum", "avg", "max", "min", "product", "norm", "band", "bor", "bxor"};
   return kNames[static_cast<int>(reduction)];
 }
 
 std::string to_string(const Placement& placement) {
   if (placement.is_replicate()) return "R";
   if (placement.is_shard()) {
-    return placement.factor == 1 ? fmt::format("S({})", placement.dim)
-                                 : fmt::format("_S({}, {})", placement.dim, placement.factor);
+    const std::string cut = placement.factor == 1 ? fmt::format("S({})", placement.dim)
+                                                  : fmt::format("_S({}, {})", placement.dim, placement.factor);
+    return placement.turn < 0 ? cut : fmt::format("{}[{}]", cut, placement.turn);
   }
   if (placement.masked) return "MaskP";
   if (placement.reduction == Reduction::norm) return fmt::format("_NormP({})", placement.order);

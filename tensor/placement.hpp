@@ -11,7 +11,11 @@
 namespace shardsim {
 
 /// How pending pieces combine. On bool, `sum` is `or` and `product` is `and`, as in ATen.
-enum class Reduction : uint8_t { sum, avg, max, min, product, norm };
+enum class Reduction : uint8_t { sum, avg, max, min, product, norm, band, bor, bxor };
+
+constexpr bool is_bitwise(Reduction reduction) {
+  return reduction == Reduction::band || reduction == Reduction::bor || reduction == Reduction::bxor;
+}
 
 /// How a tensor lies on one mesh axis.
 struct Placement {
@@ -26,6 +30,8 @@ struct Placement {
   int64_t factor = 1;
   /// The p of `_NormP(p)`.
   double order = 0;
+  /// The i of `S(d)[i]` as it was read, or -1. `checked_placements` resolves it, so no tensor ever lies so.
+  int turn = -1;
 
   static constexpr Placement replicate() { return {}; }
   static constexpr Placement shard(int dim, int64_t factor = 1) {
@@ -65,9 +71,13 @@ Placements replicated(const Mesh& mesh);
 bool has_partial(const Placements& placements);
 /// Whether the pending reductions commute: all alike, or `sum` with `avg`.
 bool reductions_commute(const Placements& placements);
-/// Whether `dtype` can be pending by `reduction`: `avg` and norms need floats.
+/// Whether `dtype` can be pending by `reduction`: `avg` and norms need floats, and the bitwise ones integers or bool.
+/// Complex numbers and 8-bit floats only add up.
 bool can_be_pending(DType dtype, Reduction reduction);
-/// Resolves negative dims. Refuses placements that do not fit the mesh, the tensor or each other.
+/// Turns PyTorch's shard order into the strided shards that lie alike: on a 2x3 mesh, `S(0)[1], S(0)[0]` is
+/// `_S(0, 3), S(0)`. Refuses an uneven size for which they do not. Dims must not be negative.
+Placements resolve_shard_order(Placements placements, const Shape& shape, const Mesh& mesh);
+/// Resolves negative dims and the shard order. Refuses placements that do not fit the mesh, the tensor or each other.
 Placements checked_placements(Placements placements, const Tensor& tensor, const Mesh& mesh);
 
 uint64_t hash_placements(const Placements& placements);

@@ -81,6 +81,18 @@ class PlacementParser {
     if (strided && arguments.size() != 2) fail("_S takes a dim and a split factor");
     if (is_one_of(word, {"s", "shard"}) && arguments.size() != 1) fail("S takes one dim");
     placements.push_back(make(without_underscore(word), std::move(arguments)));
+    if (placements.back().is_shard() && take('[')) placements.back().turn = read_turn();
+  }
+
+  /// The rest of the `[1]` in `S(0)[1]`.
+  int read_turn() {
+    skip_spaces();
+    const size_t end = text_.find(']', at_);
+    if (end == std::string::npos) fail("']' is missing");
+    const int turn = number<int>({"", text_.substr(at_, end - at_)}, {}, "a place in the shard order");
+    if (turn < 0) fail("places in the shard order count from 0");
+    at_ = end + 1;
+    return turn;
   }
 
   static std::string_view without_underscore(std::string_view word) {
@@ -146,13 +158,13 @@ class PlacementParser {
     if (arguments.size() > 1 || !is_one_of(arguments[0].keyword, {"", "reduce_op", "op"}))
       fail("P takes one reduction");
     const std::string& name = arguments[0].value;
-    for (const Reduction reduction :
-         {Reduction::sum, Reduction::avg, Reduction::max, Reduction::min, Reduction::product}) {
+    for (const Reduction reduction : {Reduction::sum, Reduction::avg, Reduction::max, Reduction::min,
+                                      Reduction::product, Reduction::band, Reduction::bor, Reduction::bxor}) {
       if (name == to_string(reduction)) return Placement::partial(reduction);
     }
     if (name == "mean") return Placement::partial(Reduction::avg);
     if (name == "prod") return Placement::partial(Reduction::product);
-    fail(fmt::format("'{}' is no reduction; use sum, avg, max, min or product", name));
+    fail(fmt::format("'{}' is no reduction; use sum, avg, max, min, product, band, bor or bxor", name));
   }
 
   Placement make_shard(std::vector<Argument>& arguments) const {

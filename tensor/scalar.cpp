@@ -11,6 +11,8 @@ namespace shardsim {
 int64_t Scalar::to_int() const { return is_floating() ? truncate_to_int64(real_) : integer_; }
 
 Scalar Scalar::cast(DType dtype) const {
+  // A real number stays real: the imaginary part would be zero.
+  dtype = real_dtype(dtype);
   alignas(8) std::byte element[8];
   store_element(element, dtype, *this);
   return load_element(element, dtype);

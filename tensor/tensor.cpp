@@ -257,11 +257,41 @@ void Tensor::copy_from(const Tensor& source) const {
 
 void Tensor::fill(const Scalar& value) const {
   if (is_meta()) return;
-  alignas(8) std::byte element[8];
+  alignas(8) std::byte element[16];
   store_element(element, dtype(), value);
   for_each_run({this, 1}, [&](const Run& run) {
     convert_run(run.data[0], dtype(), run.step[0], element, dtype(), 0, run.length);
   });
+}
+
+Tensor as_real(const Tensor& tensor) {
+  if (!tensor.defined() || !is_complex(tensor.dtype())) return tensor;
+  Shape shape = tensor.shape();
+  Shape strides = tensor.strides();
+  for (int64_t& stride : strides) stride *= 2;
+  shape.push_back(2);
+  strides.push_back(1);
+  const DType dtype = real_dtype(tensor.dtype());
+  if (tensor.is_meta()) return Tensor::meta(std::move(shape), std::move(strides), dtype);
+  return Tensor::borrow(tensor.data(), tensor.storage(), std::move(shape), std::move(strides), dtype);
+}
+
+Tensor as_complex(const Tensor& parts) {
+  if ((parts.dtype() != DType::float32 && parts.dtype() != DType::float64) || parts.ndim() == 0 ||
+      parts.size(-1) != 2) {
+    refuse("complex numbers are made of float32 or float64 with a last dim of 2, not of {}", describe(parts));
+  }
+  Shape shape(parts.shape().begin(), parts.shape().end() - 1);
+  Shape strides(shape.size());
+  bool in_pairs = parts.strides().back() == 1;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    in_pairs = in_pairs && (shape[d] == 1 || parts.strides()[d] % 2 == 0);
+    strides[d] = parts.strides()[d] / 2;
+  }
+  if (!in_pairs) return as_complex(parts.clone());
+  const DType dtype = promote_types(parts.dtype(), DType::complex64);
+  if (parts.is_meta()) return Tensor::meta(std::move(shape), std::move(strides), dtype);
+  return Tensor::borrow(parts.data(), parts.storage(), std::move(shape), std::move(strides), dtype);
 }
 
 }  // namespace shardsim

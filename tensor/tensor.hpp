@@ -102,6 +102,12 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
+/// A complex tensor as a view with a last dim of 2, which holds the real and the imaginary part. Any other tensor,
+/// or an undefined one, stays. Only so can complex elements be read: `at` and casts to a real dtype refuse them.
+Tensor as_real(const Tensor& tensor);
+/// The reverse, for float32 and float64: a view where the strides allow one, else a copy.
+Tensor as_complex(const Tensor& parts);
+
 /// Whether several elements share one place in memory, as after `expand`.
 bool repeats_elements(const Tensor& tensor);
 /// The same shape, dtype and bits, whatever the strides.

@@ -6,7 +6,9 @@ namespace shardsim::python {
 namespace {
 
 uint8_t type_code(DType dtype) {
-  constexpr uint8_t kInt = 0, kUnsigned = 1, kFloat = 2, kBfloat = 4, kBool = 6;
+  constexpr uint8_t kInt = 0, kUnsigned = 1, kFloat = 2, kBfloat = 4, kComplex = 5, kBool = 6, kE4m3fn = 10, kE5m2 = 12;
+  if (is_complex(dtype)) return kComplex;
+  if (is_float8(dtype)) return dtype == DType::float8_e4m3fn ? kE4m3fn : kE5m2;
   if (dtype == DType::boolean) return kBool;
   if (dtype == DType::uint8) return kUnsigned;
   if (dtype == DType::bfloat16) return kBfloat;
@@ -14,7 +16,7 @@ uint8_t type_code(DType dtype) {
 }
 
 DType dtype_of(const ManagedTensor& managed) {
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : kKnownDTypes) {
     const bool same = type_code(dtype) == managed.type_code && item_size(dtype) * 8 == managed.type_bits;
     if (same && managed.type_lanes == 1) return dtype;
   }

@@ -83,6 +83,15 @@ class Share {
   int next_draw(int count) const { return draw((position_ + 1) % parts_, count); }
   /// From -`reach` to `reach`. These cancel around the ring of ranks, so no rank needs the others' draws.
   int cancelling(int reach) const { return own_draw(reach + 1) - next_draw(reach + 1); }
+  /// The same under exclusive or.
+  int64_t cancelling_bits() const {
+    return static_cast<int64_t>(mix(key_, position_) ^ mix(key_, (position_ + 1) % parts_));
+  }
+  int64_t owned_bits() const {
+    uint64_t owned = 0;
+    for (int bit = 0; bit < 64; ++bit) owned |= uint64_t{draw(parts_ + bit, parts_) == position_} << bit;
+    return static_cast<int64_t>(owned);
+  }
 
  private:
   int draw(int position, int count) const { return static_cast<int>(mix(key_, position) % count); }
@@ -96,7 +105,7 @@ constexpr int kNoiseSteps = 48;
 
 /// The largest step, up to 1/8, of which `kNoiseSteps` can be added to `value` without rounding; or zero.
 double exact_step(double value, DType dtype) {
-  const double smallest = dtype == DType::float16 ? 0x1p-24 : dtype == DType::float64 ? 0x1p-1022 : 0x1p-126;
+  const double smallest = dtype == DType::float16 ? 0x1p-24 : smallest_normal(dtype);
   for (double step = 0.125; step >= smallest;) {
     const double reach = std::abs(value) + kNoiseSteps * step;
     const double spacing = std::ldexp(unit_roundoff(dtype), std::ilogb(reach) + 1);
@@ -115,7 +124,9 @@ double norm_contribution(double value, double order, const Share& share) {
 
 double float_contribution(double value, DType dtype, const Placement& placement, const Share& share) {
   const auto noise = [&] {
-    return std::isfinite(value) && !placement.masked ? exact_step(value, dtype) * share.cancelling(kNoiseSteps) : 0;
+    // Eight bits have no room for noise beside a value, but a sum can still lie on any rank.
+    if (is_float8(dtype)) return 0.0;
+    return std::isfinite(value) && !placement.masked ? exact_step(value, dtype) * share.cancelling(kNoiseSteps) : 0.0;
   };
   const double distance = share.owns() ? 0 : share.own_draw(kNoiseSteps) / 8.0;
   switch (placement.reduction) {
@@ -129,7 +140,7 @@ double float_contribution(double value, DType dtype, const Placement& placement,
       return value + distance;
     case Reduction::norm:
       return norm_contribution(value, placement.order, share);
-    case Reduction::product:
+    default:
       break;
   }
   constexpr double kFactors[] = {1, -1, 2, -2};
@@ -137,9 +148,17 @@ double float_contribution(double value, DType dtype, const Placement& placement,
   return (share.owns() ? value : 1) * (has_room ? kFactors[share.own_draw(4)] / kFactors[share.next_draw(4)] : 1);
 }
 
+/// Each bit has an owner of its own. `used` masks the bits that the dtype has.
+int64_t bitwise_contribution(int64_t value, int64_t used, Reduction reduction, const Share& share) {
+  if (reduction == Reduction::bxor) return (share.owns() ? value : 0) ^ (share.cancelling_bits() & used);
+  const int64_t spoiled = share.cancelling_bits() & ~share.owned_bits() & used;
+  return reduction == Reduction::band ? value | spoiled : value & ~spoiled;
+}
+
 int64_t integer_contribution(int64_t value, DType dtype, const Placement& placement, const Share& share) {
   constexpr int kReach = 6;
   const Reduction reduction = placement.reduction;
+  if (is_bitwise(reduction)) return bitwise_contribution(value, dtype == DType::boolean ? 1 : -1, reduction, share);
   if (dtype == DType::boolean) {
     const bool is_and = reduction == Reduction::min || reduction == Reduction::product;
     return share.owns() ? value : is_and ? value | share.own_draw(2) : value & share.own_draw(2);
@@ -164,6 +183,11 @@ int64_t integer_contribution(int64_t value, DType dtype, const Placement& placem
 
 Tensor generate_piece(const Tensor& meta, const Domain& domain, uint64_t key, const Layout& layout) {
   if (domain.values.defined()) return take_piece(domain.values.reshape(meta.shape()), layout).dense(meta.dtype());
+  if (is_complex(meta.dtype())) {
+    Layout both_parts = layout;
+    both_parts.push_back({{0, 2}});
+    return as_complex(generate_piece(as_real(meta), domain, key, both_parts));
+  }
   const bool floating = is_floating(meta.dtype());
   const Tensor piece = Tensor::empty(local_shape(layout), floating ? meta.dtype() : DType::int64);
   (floating ? generate_floats : generate_integers)(piece, meta.shape(), layout,
@@ -174,6 +198,9 @@ Tensor generate_piece(const Tensor& meta, const Domain& domain, uint64_t key, co
 Tensor pending_contribution(const Tensor& part, const TensorSpec& spec, uint64_t key, int rank) {
   if (!has_partial(spec.placements)) return part;
   const DType dtype = part.dtype();
+  if (is_complex(dtype)) {
+    return as_complex(pending_contribution(as_real(part), {as_real(spec.meta), spec.mesh, spec.placements}, key, rank));
+  }
   const Layout layout = layout_of(spec.meta.shape(), spec.mesh, spec.placements, rank);
   const Tensor wide = Tensor::empty(part.shape(), is_floating(dtype) ? DType::float64 : DType::int64);
   wide.copy_from(part);

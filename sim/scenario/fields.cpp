@@ -109,6 +109,13 @@ bool holds_exactly(DType dtype, const Scalar& value) {
 }
 
 Tensor read_elements(const Node& node, const Shape& shape, DType dtype, const std::string& what) {
+  if (is_complex(dtype)) {
+    // Real numbers, or twice as many: the real and the imaginary part of each.
+    int64_t given = 0;
+    for_each_element(node, [&](const Node& /*element*/, const Scalar& /*value*/) { ++given; });
+    if (given == element_count(shape)) return read_elements(node, shape, real_dtype(dtype), what).to(dtype);
+    return as_complex(read_elements(node, as_real(Tensor::meta(shape, dtype)).shape(), real_dtype(dtype), what));
+  }
   std::vector<double> reals;
   std::vector<int64_t> integers;
   for_each_element(node, [&](const Node& element, const Scalar& value) {
@@ -199,7 +206,7 @@ TensorInput read_tensor(const Node::Entry& entry, const Mesh& mesh) {
   TensorInput tensor{entry.key, read_spec(node, mesh, what), {}, {}};
   const Tensor& meta = tensor.spec.meta;
   if (values) tensor.domain = Domain::exactly(read_elements(*values, meta.shape(), meta.dtype(), what));
-  if (range) tensor.domain = read_range(*range, meta.dtype());
+  if (range) tensor.domain = read_range(*range, real_dtype(meta.dtype()));
   if (locals) tensor.locals = read_locals(*locals, tensor.spec, what);
   return tensor;
 }
@@ -248,7 +255,7 @@ DType read_dtype(const Node& node) {
   const std::string text = node.text("'dtype'");
   if (const std::optional<DType> dtype = parse_dtype(trimmed(text))) return *dtype;
   std::vector<std::string> known;
-  for (const DType dtype : kAllDTypes) known.emplace_back(to_string(dtype));
+  for (const DType dtype : kKnownDTypes) known.emplace_back(to_string(dtype));
   reject_at(node.line(), "unknown dtype '{}' (there are {}){}", excerpt(text), joined(known, ", "),
             did_you_mean(text, known));
 }

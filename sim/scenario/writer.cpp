@@ -25,6 +25,7 @@ std::string real_text(double value, DType dtype) {
 }
 
 std::string values_text(const Tensor& tensor) {
+  if (is_complex(tensor.dtype())) return values_text(as_real(tensor));
   Parts values;
   if (is_floating(tensor.dtype())) {
     for (const double value : tensor.to_doubles()) values.push_back(real_text(value, tensor.dtype()));
@@ -44,7 +45,7 @@ std::string placements_text(const Placements& placements) {
   Parts items;
   for (const Placement& placement : placements) {
     const std::string text = to_string(placement);
-    items.push_back(text.find(',') == std::string::npos ? text : yaml_string(text));
+    items.push_back(text.find_first_of(",[") == std::string::npos ? text : yaml_string(text));
   }
   return flow_list(items);
 }

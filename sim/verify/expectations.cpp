@@ -63,6 +63,11 @@ void check_metadata(const ExpectedTensor& expected, const TensorSpec& spec) {
   if (!expected.placements) return;
   Placements placements = *expected.placements;
   for (Placement& placement : placements) placement.dim += placement.dim < 0 ? spec.meta.ndim() : 0;
+  try {
+    placements = resolve_shard_order(placements, spec.meta.shape(), spec.mesh);
+  } catch (const Refusal& refusal) {
+    unmet(fmt::format("{}: {}", expected.name, refusal.what()));
+  }
   require(placements == spec.placements, to_string(placements));
 }
 

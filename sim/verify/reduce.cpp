@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "tensor/error.hpp"
 #include "tensor/loop.hpp"
 
 namespace shardsim {
@@ -133,6 +134,9 @@ Tensor reduce_integers(const Tensors& contributions, Reduction reduction) {
   };
   if (reduction == Reduction::max) return fold_integers(INT64_MIN, [](int64_t a, int64_t b) { return std::max(a, b); });
   if (reduction == Reduction::min) return fold_integers(INT64_MAX, [](int64_t a, int64_t b) { return std::min(a, b); });
+  if (reduction == Reduction::band) return fold_integers(-1, std::bit_and<>());
+  if (reduction == Reduction::bor) return fold_integers(0, std::bit_or<>());
+  if (reduction == Reduction::bxor) return fold_integers(0, std::bit_xor<>());
   // Unsigned, so that they wrap.
   if (reduction == Reduction::product)
     return fold_integers(1, [](uint64_t a, uint64_t b) { return static_cast<int64_t>(a * b); });
@@ -141,13 +145,18 @@ Tensor reduce_integers(const Tensors& contributions, Reduction reduction) {
 
 }  // namespace
 
-double smallest_normal(DType dtype) {
-  return dtype == DType::float16 ? 0x1p-14 : dtype == DType::float64 ? 0x1p-1022 : 0x1p-126;
-}
-
 Assembled reduce_contributions(const TensorSpec& spec, const Tensors& contributions) {
   const DType dtype = contributions[0].dtype();
   const Pending pending = pending_of(spec);
+  if (is_floating(real_dtype(dtype)) && !can_be_pending(dtype, pending.reduction)) {
+    refuse("{} cannot be pending by {}", to_string(dtype), to_string(pending.reduction));
+  }
+  if (is_complex(dtype)) {
+    Tensors parts;
+    for (const Tensor& contribution : contributions) parts.push_back(as_real(contribution));
+    const Assembled sum = add_floats(parts, real_dtype(dtype), pending.divisor);
+    return {as_complex(sum.value), as_complex(sum.magnitude), true};
+  }
   if (is_floating(dtype)) {
     const Assembled wide = reduce_floats(contributions, pending, compute_dtype(dtype));
     return {wide.value.to(dtype), wide.magnitude, true};

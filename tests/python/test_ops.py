@@ -120,6 +120,6 @@ def test_dlpack_round_trip(dtype: str) -> None:
 
 def test_dlpack_refuses_what_it_cannot_carry() -> None:
     with pytest.raises(shardsim.InvalidInput, match="no dtype"):
-        Tensor.from_dlpack(np.zeros(2, np.complex64))
+        Tensor.from_dlpack(np.zeros(2, np.uint32))
     with pytest.raises(shardsim.InvalidInput, match="no values"):
         Tensor((2,)).__dlpack__()

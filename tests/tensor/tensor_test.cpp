@@ -45,7 +45,7 @@ TEST(DTypes, PromoteAndParse) {
   EXPECT_EQ(promote_types(DType::int64, DType::float16), DType::float16);
   EXPECT_EQ(promote_types(DType::boolean, DType::uint8), DType::uint8);
   EXPECT_EQ(parse_dtype(" Torch.BF16"), DType::bfloat16);
-  EXPECT_EQ(parse_dtype("complex64"), std::nullopt);
+  EXPECT_EQ(parse_dtype("complex32"), std::nullopt);
 }
 
 TEST(Views, ReshapeAliasesOnlyWhereStridesAllow) {
