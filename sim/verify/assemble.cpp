@@ -39,19 +39,44 @@ void add_first_difference(Failure& failure, const Tensor& odd, const Tensor& usu
   }
 }
 
+/// Adds the elements in which `rank`'s piece differs from `usual`, by their positions in the whole tensor.
+void mark_differences(std::vector<bool>& marked, const TensorSpec& spec, int rank, const Tensor& piece,
+                      const Tensor& usual) {
+  if (!is_piece_of(piece, spec, rank) || !is_piece_of(usual, spec, rank)) return;
+  std::vector<std::vector<int64_t>> indices;
+  for (const IndexSet& set : layout_of(spec.meta.shape(), spec.mesh, spec.placements, rank))
+    indices.push_back(list_indices(set));
+  const Tensor odd_elements = piece.contiguous();
+  const Tensor usual_elements = usual.contiguous();
+  const int64_t width = item_size(piece.dtype());
+  for (int64_t i = 0; i < piece.numel(); ++i) {
+    const std::byte* odd = odd_elements.data() + i * width;
+    if (std::equal(odd, odd + width, usual_elements.data() + i * width)) continue;
+    const Shape local = unravel(i, piece.shape());
+    int64_t position = 0;
+    for (size_t dim = 0; dim < local.size(); ++dim)
+      position = position * spec.meta.shape()[dim] + indices[dim][local[dim]];
+    marked[position] = true;
+  }
+}
+
 Failure replica_mismatch(const TensorSpec& spec, const Tensors& pieces) {
   std::map<int, std::map<uint64_t, std::vector<int>>> versions_by_part;
   for (int rank = 0; rank < spec.mesh.world_size(); ++rank) {
     versions_by_part[first_replica(spec, rank)][digest(pieces[rank])].push_back(rank);
   }
   Failure failure{.kind = FailureKind::replica_mismatch};
+  std::vector<bool> marked(static_cast<size_t>(spec.meta.numel()));
   for (const auto& [part, versions] : versions_by_part) {
     if (versions.size() == 1) continue;
     std::vector<std::vector<int>> groups;
     for (const auto& [hash, ranks] : versions) groups.push_back(ranks);
     const std::vector<int> blamed = minority_ranks(groups);
+    const std::vector<int>& usual = groups[majority_group(groups)];
+    for (const std::vector<int>& group : groups) {
+      if (&group != &usual) mark_differences(marked, spec, group.front(), pieces[group.front()], pieces[usual.front()]);
+    }
     if (failure.ranks.empty()) {
-      const std::vector<int>& usual = groups[majority_group(groups)];
       const int odd = *std::find_if(blamed.begin(), blamed.end(),
                                     [&](int rank) { return !std::binary_search(usual.begin(), usual.end(), rank); });
       failure.message =
@@ -61,6 +86,12 @@ Failure replica_mismatch(const TensorSpec& spec, const Tensors& pieces) {
     failure.ranks.insert(failure.ranks.end(), blamed.begin(), blamed.end());
   }
   std::sort(failure.ranks.begin(), failure.ranks.end());
+  WrongElements wrong{spec, 0, {}};
+  for (size_t position = 0; position < marked.size(); ++position) {
+    if (marked[position] && ++wrong.count <= kWrongPositionsKept)
+      wrong.positions.push_back(static_cast<int64_t>(position));
+  }
+  if (wrong.count > 0) failure.wrong = std::move(wrong);
   return failure;
 }
 
@@ -125,6 +156,18 @@ Assembled assemble(const TensorSpec& spec, const Tensors& pieces) {
     magnitudes[i] = std::move(part.magnitude);
   });
   return {join(spec, ranks, values), magnitudes[0].defined() ? join(spec, ranks, magnitudes) : Tensor(), pending};
+}
+
+void require_shape(const TensorSpec& spec, const Tensor& want) {
+  if (want.defined() && want.shape() == spec.meta.shape() && want.dtype() == spec.meta.dtype()) return;
+  throw RunFailed(
+      {.message = fmt::format("the result is {}, but unsharded it is {}", describe(spec.meta), describe(want))});
+}
+
+Assembled read_pieces(const TensorSpec& spec, const Tensors& pieces, const Tensor& likely) {
+  if (std::optional<Failure> failure = check_pieces(spec, pieces)) throw RunFailed(std::move(*failure));
+  if (likely.defined()) require_shape(spec, likely);
+  return likely.defined() && pieces_are_parts_of(spec, pieces, likely) ? Assembled{likely} : assemble(spec, pieces);
 }
 
 bool pieces_are_parts_of(const TensorSpec& spec, const Tensors& pieces, const Tensor& whole) {

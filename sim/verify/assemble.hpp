@@ -19,6 +19,9 @@ struct Assembled {
   bool was_pending = false;
 };
 
+/// How many positions of wrong elements a failure lists.
+inline constexpr int64_t kWrongPositionsKept = 4096;
+
 /// The lowest rank that must hold the same piece as `rank`.
 int first_replica(const TensorSpec& spec, int rank);
 
@@ -28,6 +31,13 @@ std::optional<Failure> check_pieces(const TensorSpec& spec, const Tensors& piece
 
 /// Reads pieces that passed `check_pieces`.
 Assembled assemble(const TensorSpec& spec, const Tensors& pieces);
+
+/// Throws RunFailed unless `want` has the spec's shape and dtype.
+void require_shape(const TensorSpec& spec, const Tensor& want);
+
+/// Throws RunFailed unless the pieces have the right shapes and replicas agree. Then reads them;
+/// where they are exactly the parts of `likely`, without copying.
+Assembled read_pieces(const TensorSpec& spec, const Tensors& pieces, const Tensor& likely = {});
 
 /// Whether nothing is pending and such pieces are, bit for bit, the parts of `whole`. Copies nothing.
 bool pieces_are_parts_of(const TensorSpec& spec, const Tensors& pieces, const Tensor& whole);

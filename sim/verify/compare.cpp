@@ -5,11 +5,10 @@
 
 #include "sim/verify/reduce.hpp"
 #include "sim/verify/sensitivity.hpp"
+#include "sim/verify/whole_call.hpp"
 
 namespace shardsim {
 namespace {
-
-constexpr size_t kPositionsKept = 4096;
 
 /// An element may be off by `relative * |want| + of_magnitude * magnitude + absolute`.
 struct Tolerance {
@@ -79,22 +78,39 @@ std::optional<Difference> summarise(const std::vector<Suspect>& suspects, const 
   if (suspects.empty()) return std::nullopt;
   const Suspect& first = suspects.front();
   Difference difference{got.at(first.position), want.at(first.position), first.tolerance, std::ssize(suspects), {}};
-  for (size_t i = 0; i < std::min(suspects.size(), kPositionsKept); ++i)
+  for (int64_t i = 0; i < std::min(difference.count, kWrongPositionsKept); ++i)
     difference.positions.push_back(suspects[i].position);
   return difference;
 }
 
+/// Some row-major positions; all those of a small tensor.
+std::vector<int64_t> sample_positions(int64_t count) {
+  constexpr int64_t kSamples = 63;
+  std::vector<int64_t> positions;
+  for (int64_t i = 0; i < std::min(count, kSamples); ++i)
+    positions.push_back(count <= kSamples ? i : static_cast<int64_t>(mix(0, i) % count));
+  return positions;
+}
+
 /// The sizes of some finite elements, in ascending order.
 std::vector<double> sample_sizes(const Tensor& tensor) {
-  constexpr int64_t kSamples = 63;
   std::vector<double> sizes;
-  for (int64_t i = 0; i < std::min(tensor.numel(), kSamples); ++i) {
-    const int64_t position = tensor.numel() <= kSamples ? i : static_cast<int64_t>(mix(0, i) % tensor.numel());
+  for (const int64_t position : sample_positions(tensor.numel())) {
     const double size = std::abs(tensor.at(position).to_double());
     if (std::isfinite(size)) sizes.push_back(size);
   }
   std::sort(sizes.begin(), sizes.end());
   return sizes;
+}
+
+/// Whether most elements that are not zero may be off by their whole size.
+bool swamps(const Tensor& want, FunctionRef<double(int64_t position, double size)> allowed) {
+  int balance = 0;
+  for (const int64_t position : sample_positions(want.numel())) {
+    const double size = std::abs(want.at(position).to_double());
+    if (std::isfinite(size) && size > 0) balance += allowed(position, size) >= size ? 1 : -1;
+  }
+  return balance > 0;
 }
 
 /// An estimate of how many terms each result element sums, from shapes alone.
@@ -136,36 +152,107 @@ void excuse_by_sensitivity(std::vector<Suspect>& suspects, Sensitivity& sensitiv
   }
 }
 
+/// Clears the suspects that lie among the results for pending inputs a few roundings away.
+void excuse_flips(std::vector<Suspect>& suspects, const WholeCall& call, int output, const Tensor& got,
+                  const Tensor& want) {
+  constexpr uint64_t kProbes = 16;
+  const auto is_rounded = [](const Assembled& input) { return input.magnitude.defined(); };
+  if (std::none_of(call.inputs.begin(), call.inputs.end(), is_rounded)) return;
+  for (uint64_t probe = 0; probe < kProbes && !suspects.empty(); ++probe) {
+    Tensors inputs;
+    for (const Assembled& input : call.inputs) {
+      inputs.push_back(input.value);
+      if (!is_rounded(input)) continue;
+      std::vector<double> values = input.value.to_doubles();
+      const std::vector<double> sizes = input.magnitude.to_doubles();
+      const double step = 2 * unit_roundoff(input.value.dtype());
+      for (size_t i = 0; i < values.size(); ++i) {
+        // First all one way and all the other, then each on its own.
+        const uint64_t way = probe < 2 ? probe : mix(mix(probe, inputs.size()), i) % 2;
+        if (std::isfinite(sizes[i])) values[i] += (way == 0 ? step : -step) * sizes[i];
+      }
+      inputs.back() = Tensor::of(input.value.shape(), values, input.value.dtype());
+    }
+    Tensor other;
+    try {
+      other = call.run(inputs, false).at(static_cast<size_t>(output));
+    } catch (const Refusal&) {
+      continue;
+    }
+    if (!other.defined() || other.shape() != want.shape()) continue;
+    std::erase_if(suspects, [&](const Suspect& s) {
+      const double value = got.at(s.position).to_double();
+      const double here = want.at(s.position).to_double();
+      const double there = other.at(s.position).to_double();
+      if (std::isnan(value)) return std::isnan(there);
+      return here != there && std::min(here, there) - s.tolerance <= value &&
+             value <= std::max(here, there) + s.tolerance;
+    });
+  }
+}
+
+/// The largest rounding of any tensor of the call.
+double coarsest_rounding(const WholeCall& call, const Tensor& want) {
+  double rounding = unit_roundoff(want.dtype());
+  for (const Assembled& input : call.inputs) rounding = std::max(rounding, unit_roundoff(input.value.dtype()));
+  return rounding;
+}
+
+std::vector<Suspect> suspect_floats(const WholeCall& call, int output, const Assembled& got, const Tensor& want,
+                                    bool* vague) {
+  const double rounding = unit_roundoff(want.dtype());
+  const double compute_rounding = unit_roundoff(compute_dtype(want.dtype()));
+  const bool cancels = call.accumulates || got.magnitude.defined();
+  // Errors of a long sum follow the size of its terms, not of their total.
+  const double growth = call.accumulates ? error_growth(call.inputs, want) : 1;
+  const double summing = cancels ? 4 * compute_rounding * growth : 0;
+  const std::vector<double> sizes = sample_sizes(got.magnitude.defined() ? got.magnitude : want);
+  const double median = sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2];
+  // Integers cannot be nudged to show cancellation, but as terms they are at least one in size.
+  const double typical = call.accumulates && only_integers(call.inputs) ? std::max(median, 1.0) : median;
+  const Tolerance tolerance{3 * rounding + summing, 2 * rounding + summing,
+                            summing * typical + 4 * smallest_step(want.dtype())};
+  std::vector<Suspect> suspects = find_suspects(got, want, got.magnitude, tolerance);
+
+  std::optional<Sensitivity> sensitivity;
+  if (std::any_of(suspects.begin(), suspects.end(), [](const Suspect& s) { return std::isfinite(s.error); })) {
+    sensitivity.emplace(call, output, want,
+                        (call.accumulates ? compute_rounding * growth : 0) +
+                            (call.rounds_unseen ? 2 * coarsest_rounding(call, want) : 0));
+    // As in log(1 + tiny), a small result may carry the rounding of a term near one.
+    const double floor = call.accumulates && !sizes.empty() ? 4 * compute_rounding * std::min(1.0, sizes.back()) : 0;
+    excuse_by_sensitivity(suspects, *sensitivity, floor);
+  }
+  if (vague == nullptr || !suspects.empty()) return suspects;
+  *vague = swamps(want, [&](int64_t position, double size) {
+    const double magnitude = got.magnitude.defined() ? got.magnitude.at(position).to_double() : 0;
+    return tolerance.relative * size + tolerance.of_magnitude * magnitude + tolerance.absolute +
+           (sensitivity ? 3 * sensitivity->at(position) : 0);
+  });
+  return suspects;
+}
+
+/// In the fewest digits that tell it from its neighbours in `dtype`.
+std::string format_number(const Scalar& value, DType dtype) {
+  return format_values(Tensor::full({}, value, value.is_floating() && !is_floating(dtype) ? DType::float64 : dtype));
+}
+
 }  // namespace
+
+std::optional<Difference> compare_result(const WholeCall& call, int output, const Assembled& got, const Tensor& want,
+                                         bool* vague) {
+  if (identical(got.value, want)) return std::nullopt;
+  std::vector<Suspect> suspects =
+      is_floating(want.dtype()) ? suspect_floats(call, output, got, want, vague) : find_suspects(got, want, {}, {});
+  if (call.rounds_unseen) excuse_flips(suspects, call, output, got.value, want);
+  return summarise(suspects, got.value, want);
+}
 
 std::optional<Difference> compare_output(const Registry& registry, const Call& call,
                                          const std::vector<Assembled>& inputs, int output, const Assembled& got,
                                          const Tensor& want) {
   if (identical(got.value, want)) return std::nullopt;
-  if (!is_floating(want.dtype())) return summarise(find_suspects(got, want, {}, {}), got.value, want);
-
-  const Op& op = call.op().base_or_self();
-  const double rounding = unit_roundoff(want.dtype());
-  const double compute_rounding = unit_roundoff(compute_dtype(want.dtype()));
-  const bool cancels = op.accumulates || got.magnitude.defined();
-  // Errors of a long sum follow the size of its terms, not of their total.
-  const double growth = op.accumulates ? error_growth(inputs, want) : 1;
-  const double summing = cancels ? 4 * compute_rounding * growth : 0;
-  const std::vector<double> sizes = sample_sizes(got.magnitude.defined() ? got.magnitude : want);
-  const double median = sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2];
-  // Integers cannot be nudged to show cancellation, but as terms they are at least one in size.
-  const double typical = op.accumulates && only_integers(inputs) ? std::max(median, 1.0) : median;
-  const Tolerance tolerance{3 * rounding + summing, 2 * rounding + summing,
-                            summing * typical + 4 * smallest_step(want.dtype())};
-  std::vector<Suspect> suspects = find_suspects(got, want, got.magnitude, tolerance);
-
-  if (std::any_of(suspects.begin(), suspects.end(), [](const Suspect& s) { return std::isfinite(s.error); })) {
-    Sensitivity sensitivity(registry, call, inputs, output, want, op.accumulates ? compute_rounding * growth : 0);
-    // As in log(1 + tiny), a small result may carry the rounding of a term near one.
-    const double floor = op.accumulates && !sizes.empty() ? 4 * compute_rounding * std::min(1.0, sizes.back()) : 0;
-    excuse_by_sensitivity(suspects, sensitivity, floor);
-  }
-  return summarise(suspects, got.value, want);
+  return compare_result(whole_call(registry, call, inputs), output, got, want);
 }
 
 std::optional<Difference> compare_moved(const Assembled& got, const Assembled& want, int ranks) {
@@ -195,6 +282,24 @@ std::optional<Difference> compare_within(const Tensor& got, const Tensor& want, 
                            : dtype == DType::bfloat16 ? 5e-2
                                                       : 0;
   return summarise(find_suspects({got}, want, {}, {tolerance, 0, tolerance}), got, want);
+}
+
+Failure wrong_elements(const TensorSpec& spec, const Difference& difference, const std::string& subject) {
+  const DType dtype = spec.meta.dtype();
+  const std::string element = to_string(unravel(difference.positions[0], spec.meta.shape()));
+  const std::string got = format_number(difference.got, dtype);
+  const std::string want = format_number(difference.want, dtype);
+  const std::string holders = describe_ranks(holders_of(spec, {difference.positions[0]}));
+  return {.kind = FailureKind::wrong_result,
+          .ranks = holders_of(spec, difference.positions),
+          .message = fmt::format("{} is wrong in {} of {} elements; at {} it is {}, not {}", subject, difference.count,
+                                 spec.meta.numel(), element, got, want),
+          .details = {{"element", fmt::format("{}, {} {}", element,
+                                              has_partial(spec.placements) ? "reduced over" : "on", holders)},
+                      {"got", got},
+                      {"want", difference.tolerance > 0 ? fmt::format("{} (within {:.2g})", want, difference.tolerance)
+                                                        : want}},
+          .wrong = WrongElements{spec, difference.count, difference.positions}};
 }
 
 }  // namespace shardsim

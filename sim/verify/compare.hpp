@@ -2,12 +2,15 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "propagator/registry.hpp"
 #include "sim/verify/assemble.hpp"
 
 namespace shardsim {
+
+struct WholeCall;
 
 /// Elements that differ by more than rounding explains.
 struct Difference {
@@ -20,10 +23,13 @@ struct Difference {
   std::vector<int64_t> positions;
 };
 
-/// Compares one output of a sharded call with `want`, that output of `call` on the assembled inputs.
-/// `inputs` holds those by slot. Integers must match exactly. For floats the tolerance follows from
-/// dtype, magnitudes and the length of sums; before it accuses, it also measures how far the op
-/// amplifies rounding of its inputs.
+/// Compares one output of a sharded call with `want`, that output of `call`. Integers must match exactly. For floats
+/// the tolerance follows from dtype, magnitudes and the length of sums; before it accuses, it also measures how far the
+/// op amplifies rounding of its inputs. `vague` is set if the two differ, and a zero would mostly have passed too.
+std::optional<Difference> compare_result(const WholeCall& call, int output, const Assembled& got, const Tensor& want,
+                                         bool* vague = nullptr);
+
+/// The same for a registered op. `inputs` holds the assembled inputs by slot.
 std::optional<Difference> compare_output(const Registry& registry, const Call& call,
                                          const std::vector<Assembled>& inputs, int output, const Assembled& got,
                                          const Tensor& want);
@@ -33,5 +39,8 @@ std::optional<Difference> compare_moved(const Assembled& got, const Assembled& w
 
 /// Compares within the fixed tolerance of `dtype` that `expect` uses: tol * (1 + |want|).
 std::optional<Difference> compare_within(const Tensor& got, const Tensor& want, DType dtype);
+
+/// A wrong result that shows the first differing element, and blames the ranks that hold any.
+Failure wrong_elements(const TensorSpec& spec, const Difference& difference, const std::string& subject);
 
 }  // namespace shardsim

@@ -1,6 +1,8 @@
 #include "sim/verify/expectations.hpp"
 
 #include <algorithm>
+#include <string_view>
+#include <unordered_map>
 
 namespace shardsim {
 namespace {
@@ -71,13 +73,28 @@ void check_metadata(const ExpectedTensor& expected, const TensorSpec& spec) {
   require(placements == spec.placements, to_string(placements));
 }
 
+/// Where the final report has each name.
+struct Shown {
+  const Value* value = nullptr;
+  size_t step = 0;
+};
+using ShownByName = std::unordered_map<std::string_view, Shown>;
+
+ShownByName index_names(const LineReport& report) {
+  ShownByName names;
+  for (const auto& [name, value] : report.after) names[name].value = &value;
+  for (size_t index = 0; index < report.steps.size(); ++index) {
+    const auto found = names.find(report.steps[index].name);
+    if (report.steps[index].kind == Step::Kind::show && found != names.end()) found->second.step = index;
+  }
+  return names;
+}
+
 void check_name(const Scenario& scenario, const ExpectedTensor& expected, const std::vector<LineReport>& reports,
-                Judge& judge, const RankProgram& program) {
-  const LineReport& own = reports[0];
-  const auto bound =
-      std::find_if(own.after.begin(), own.after.end(), [&](const auto& entry) { return entry.first == expected.name; });
-  if (bound == own.after.end()) unmet(fmt::format("{} is not bound at the end", expected.name));
-  const Value& value = bound->second;
+                const ShownByName& names, Judge& judge, const RankProgram& program) {
+  const auto bound = names.find(expected.name);
+  if (bound == names.end()) unmet(fmt::format("{} is not bound at the end", expected.name));
+  const Value& value = *bound->second.value;
   if (value.is_none()) return;
   if (value.is_number()) {
     const DType dtype = program.number_dtype(expected.name);
@@ -89,17 +106,11 @@ void check_name(const Scenario& scenario, const ExpectedTensor& expected, const 
   }
   if (!value.is_tensor()) unmet(fmt::format("{} is neither a tensor nor a number", expected.name));
 
-  const auto shows_it = [&](const Step& step) { return step.kind == Step::Kind::show && step.name == expected.name; };
-  const auto index =
-      static_cast<size_t>(std::find_if(own.steps.begin(), own.steps.end(), shows_it) - own.steps.begin());
-  const TensorSpec& spec = own.steps[index].outputs[0].spec;
-  check_metadata(expected, spec);
-  check_values(expected, spec, judge.value(value.tensor().id), spec.meta.dtype());
-  if (expected.locals) {
-    check_locals(expected, spec, collect_pieces(spec, reports, [&](const LineReport& r) -> const Tensors& {
-                   return r.steps[index].outputs[0].pieces;
-                 }));
-  }
+  const size_t index = bound->second.step;
+  const TensorSpec& spec = reports[0].steps[index].outputs[0].spec;
+  const Tensors pieces = collect_pieces(
+      spec, reports, [&](const LineReport& r) -> const Tensors& { return r.steps[index].outputs[0].pieces; });
+  check_expected_tensor(expected, spec, pieces, judge.value(value.tensor().id));
 }
 
 std::string describe(const ExpectedFailure& expected) {
@@ -109,11 +120,19 @@ std::string describe(const ExpectedFailure& expected) {
 
 }  // namespace
 
+void check_expected_tensor(const ExpectedTensor& expected, const TensorSpec& spec, const Tensors& pieces,
+                           const Tensor& value) {
+  check_metadata(expected, spec);
+  check_values(expected, spec, value, spec.meta.dtype());
+  if (expected.locals) check_locals(expected, spec, pieces);
+}
+
 void check_expectations(const Scenario& scenario, const std::vector<LineReport>& reports, Judge& judge,
                         RankProgram& program) {
+  const ShownByName names = index_names(reports[0]);
   for (const ExpectedTensor& expected : scenario.expect.tensors) {
     try {
-      check_name(scenario, expected, reports, judge, program);
+      check_name(scenario, expected, reports, names, judge, program);
     } catch (const RunFailed& failed) {
       Failure failure = failed.failure();
       failure.line = line_that_binds(scenario.program, expected.name);

@@ -8,6 +8,10 @@
 
 namespace shardsim {
 
+/// Throws RunFailed unless one entry of `expect.tensors` holds for a tensor with these pieces and this whole value.
+void check_expected_tensor(const ExpectedTensor& expected, const TensorSpec& spec, const Tensors& pieces,
+                           const Tensor& value);
+
 /// Throws RunFailed unless `expect.tensors` and `max_traffic` hold. `reports` are those of
 /// `RankProgram::show_expected`, already verified, and `program` is rank 0's.
 void check_expectations(const Scenario& scenario, const std::vector<LineReport>& reports, Judge& judge,

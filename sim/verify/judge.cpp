@@ -5,6 +5,7 @@
 #include "propagator/evaluate.hpp"
 #include "sim/runtime/arbiter.hpp"
 #include "sim/runtime/dispatcher.hpp"
+#include "sim/verify/whole_call.hpp"
 
 namespace shardsim {
 namespace {
@@ -22,42 +23,13 @@ size_t common_steps(const std::vector<LineReport>& reports) {
   return count;
 }
 
-/// In the fewest digits that tell it from its neighbours in `dtype`.
-std::string format_number(const Scalar& value, DType dtype) {
-  return format_values(Tensor::full({}, value, value.is_floating() && !is_floating(dtype) ? DType::float64 : dtype));
-}
-
-void require_shape(const TensorSpec& spec, const Tensor& want) {
-  if (want.defined() && want.shape() == spec.meta.shape() && want.dtype() == spec.meta.dtype()) return;
-  throw RunFailed(
-      {.message = fmt::format("the result is {}, but unsharded it is {}", describe(spec.meta), describe(want))});
+/// What the ranks computed. Throws the verdict's failure, if it has one.
+Assembled accepted(StepVerdict verdict) {
+  if (verdict.failure) throw RunFailed(std::move(*verdict.failure));
+  return std::move(verdict.results[0]);
 }
 
 }  // namespace
-
-Assembled read_pieces(const TensorSpec& spec, const Tensors& pieces, const Tensor& likely) {
-  if (std::optional<Failure> failure = check_pieces(spec, pieces)) throw RunFailed(std::move(*failure));
-  if (likely.defined()) require_shape(spec, likely);
-  return likely.defined() && pieces_are_parts_of(spec, pieces, likely) ? Assembled{likely} : assemble(spec, pieces);
-}
-
-Failure wrong_elements(const TensorSpec& spec, const Difference& difference, const std::string& subject) {
-  const DType dtype = spec.meta.dtype();
-  const std::string element = to_string(unravel(difference.positions[0], spec.meta.shape()));
-  const std::string got = format_number(difference.got, dtype);
-  const std::string want = format_number(difference.want, dtype);
-  const std::string holders = describe_ranks(holders_of(spec, {difference.positions[0]}));
-  return {.kind = FailureKind::wrong_result,
-          .ranks = holders_of(spec, difference.positions),
-          .message = fmt::format("{} is wrong in {} of {} elements; at {} it is {}, not {}", subject, difference.count,
-                                 spec.meta.numel(), element, got, want),
-          .details = {{"element", fmt::format("{}, {} {}", element,
-                                              has_partial(spec.placements) ? "reduced over" : "on", holders)},
-                      {"got", got},
-                      {"want", difference.tolerance > 0 ? fmt::format("{} (within {:.2g})", want, difference.tolerance)
-                                                        : want}},
-          .wrong = WrongElements{spec, difference.count, difference.positions}};
-}
 
 void Judge::verify(const Line* line, const Reports& reports) {
   const LineReport& own = reports[0];
@@ -104,7 +76,7 @@ void Judge::verify_step(const Reports& reports, size_t index) {
       case Step::Kind::move:
         return verify_move(step, pieces[0]);
       case Step::Kind::op:
-        return verify_op(step, pieces);
+        return verify_op(step, std::move(pieces));
       case Step::Kind::composite:
         return verify_composite(step);
       case Step::Kind::write:
@@ -122,31 +94,21 @@ void Judge::verify_step(const Reports& reports, size_t index) {
 void Judge::verify_move(const Step& step, const Tensors& pieces) {
   const Snapshot& moved = step.outputs[0];
   const Assembled want = assembled(step.inputs[0]);
-  const Assembled got = read_pieces(moved.spec, pieces, want.value);
-  if (const auto difference = compare_moved(got, want, moved.spec.mesh.size())) {
-    throw RunFailed(wrong_elements(moved.spec, *difference, "the redistributed tensor"));
-  }
+  const Assembled got = accepted(judge_move(want, {moved.spec, pieces}));
   if (want.magnitude.defined() && !got.was_pending) known_.at(step.inputs[0]).completed = got.value;
   remember(moved.id, {reference_.add(got.value), moved.spec, got.magnitude});
 }
 
-void Judge::verify_op(const Step& step, const std::vector<Tensors>& pieces) {
-  const std::vector<Assembled> inputs = assembled(step.inputs);
-  const Tensors wanted = run_reference(step.call, inputs);
-  if (wanted.size() != step.outputs.size()) {
-    throw RunFailed({.message = fmt::format("the call gives {} results, but unsharded it gives {}", step.outputs.size(),
-                                            wanted.size())});
-  }
-  for (size_t i = 0; i < wanted.size(); ++i) {
+void Judge::verify_op(const Step& step, std::vector<Tensors> pieces) {
+  std::vector<Sharded> results;
+  results.reserve(pieces.size());
+  for (size_t i = 0; i < pieces.size(); ++i) results.push_back({step.outputs[i].spec, std::move(pieces[i])});
+  StepVerdict verdict = judge_step(whole_call(reference_.registry(), step.call, assembled(step.inputs)), results);
+  if (verdict.failure) throw RunFailed(std::move(*verdict.failure));
+  for (size_t i = 0; i < results.size(); ++i) {
     const Snapshot& output = step.outputs[i];
     if (!output.spec.meta.defined()) continue;
-    const Assembled got = read_pieces(output.spec, pieces[i], wanted[i]);
-    require_shape(output.spec, wanted[i]);
-    if (const auto difference =
-            compare_output(reference_.registry(), step.call, inputs, static_cast<int>(i), got, wanted[i])) {
-      throw RunFailed(
-          wrong_elements(output.spec, *difference, wanted.size() == 1 ? "the result" : fmt::format("result {}", i)));
-    }
+    const Assembled& got = verdict.results[i];
     const TensorRef ref = step.viewed >= 0 ? reference_.add_view(known_.at(step.viewed).ref, step.call, i, got.value)
                                            : reference_.add(got.value);
     remember(output.id, {ref, output.spec, got.magnitude});
@@ -187,10 +149,7 @@ void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
   const Snapshot& shown = step.outputs[0];
   Known& base = known_.at(shown.id);
   const Assembled want{reference_.base_value(target.ref), base.magnitude};
-  const Assembled got = read_pieces(shown.spec, pieces[0], want.value);
-  if (const auto difference = compare_moved(got, want, shown.spec.mesh.size())) {
-    throw RunFailed(wrong_elements(shown.spec, *difference, "the base of the written view"));
-  }
+  const Assembled got = accepted(judge_move(want, {shown.spec, pieces[0]}, "the base of the written view"));
   reference_.replace_base_value(target.ref, got.value);
   base.magnitude = got.magnitude;
   base.completed = {};
@@ -198,11 +157,7 @@ void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
 
 void Judge::verify_shown(const Step& step, const Tensors& pieces) {
   const Snapshot& shown = step.outputs[0];
-  const Assembled want = assembled(shown.id);
-  if (const auto difference =
-          compare_moved(read_pieces(shown.spec, pieces, want.value), want, shown.spec.mesh.size())) {
-    throw RunFailed(wrong_elements(shown.spec, *difference, step.name));
-  }
+  accepted(judge_move(assembled(shown.id), {shown.spec, pieces}, step.name));
 }
 
 void Judge::explain_stop(const Reports& reports, size_t verified_steps, bool branches) {
@@ -270,7 +225,7 @@ void Judge::add_context(Failure& failure, const Step& step) const {
   std::vector<std::pair<std::string, std::string>> context;
   if (!step.name.empty()) context.emplace_back("tensor", step.name);
   if (step.decision) context.emplace_back("op", step.call.op().name);
-  if (step.decision && step.kind == Step::Kind::op) {
+  if (step.decision && step.kind == Step::Kind::op && failure.cause != FailureCause::overflow) {
     const std::vector<TensorSpec>& outputs = step.decision->outputs;
     const auto defined =
         std::find_if(outputs.begin(), outputs.end(), [](const TensorSpec& spec) { return spec.meta.defined(); });

@@ -39,7 +39,7 @@ class Judge {
 
   void verify_step(const Reports& reports, size_t index);
   void verify_move(const Step& step, const Tensors& pieces);
-  void verify_op(const Step& step, const std::vector<Tensors>& pieces);
+  void verify_op(const Step& step, std::vector<Tensors> pieces);
   void verify_composite(const Step& step);
   void verify_write(const Step& step, const std::vector<Tensors>& pieces);
   void verify_shown(const Step& step, const Tensors& pieces);
@@ -58,12 +58,5 @@ class Judge {
   uint64_t seed_;
   std::unordered_map<int, Known> known_;
 };
-
-/// Throws RunFailed unless the pieces have the right shapes and replicas agree. Then reads them;
-/// where they are exactly the parts of `likely`, without copying.
-Assembled read_pieces(const TensorSpec& spec, const Tensors& pieces, const Tensor& likely);
-
-/// A wrong result that shows the first differing element, and blames the ranks that hold any.
-Failure wrong_elements(const TensorSpec& spec, const Difference& difference, const std::string& subject);
 
 }  // namespace shardsim

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "propagator/evaluate.hpp"
+#include "sim/verify/whole_call.hpp"
 
 namespace shardsim {
 namespace {
@@ -11,30 +11,17 @@ namespace {
 /// Far above float64's rounding, and small enough for any smooth op to respond linearly.
 constexpr double kRelativeNudge = 1e-9;
 
-Call in_float64(Call call, const std::vector<Assembled>& inputs) {
-  for (int position = 0; position < std::ssize(call.arguments()); ++position) {
-    const Value& value = call.value(position);
-    if (value.kind() == Value::Kind::dtype && is_floating(value.dtype())) call = call.with(position, DType::float64);
-  }
-  Tensors tensors;
-  for (const Assembled& input : inputs) {
-    tensors.push_back(is_floating(input.value.dtype()) ? input.value.dense(DType::float64) : input.value);
-  }
-  return call.with_tensors(std::move(tensors));
-}
-
 }  // namespace
 
 Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::vector<Assembled>& inputs, int output,
                          const Tensor& want, double relative_error)
-    : registry_(registry),
-      call_(call),
-      inputs_(inputs),
-      wide_call_(in_float64(call, inputs)),
-      output_(output),
-      uncertainties_(inputs.size()) {
-  for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    const Assembled& input = inputs[slot];
+    : Sensitivity(whole_call(registry, call, inputs), output, want, relative_error) {}
+
+Sensitivity::Sensitivity(const WholeCall& call, int output, const Tensor& want, double relative_error)
+    : run_(call.run), inputs_(call.inputs), output_(output), uncertainties_(inputs_.size()) {
+  for (size_t slot = 0; slot < inputs_.size(); ++slot) {
+    const Assembled& input = inputs_[slot];
+    wide_inputs_.push_back(widened(input.value));
     const bool pending = input.magnitude.defined();
     const double error = relative_error + (pending ? unit_roundoff(input.value.dtype()) : 0);
     if (!is_floating(input.value.dtype()) || error == 0) continue;
@@ -54,7 +41,7 @@ Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::
   responses_ = want.to_doubles();
   for (size_t i = 0; i < exact_.size(); ++i) {
     const double error = std::abs(responses_[i] - exact_[i]);
-    responses_[i] = relative_error > 0 && std::isfinite(error) && !call.op().random ? error : 0;
+    responses_[i] = relative_error > 0 && std::isfinite(error) && !call.random ? error : 0;
   }
 }
 
@@ -75,7 +62,7 @@ bool Sensitivity::probe() {
 }
 
 std::vector<double> Sensitivity::run_nudged(double scale) const {
-  Tensors tensors = wide_call_.tensors();
+  Tensors tensors = wide_inputs_;
   for (size_t slot = 0; scale != 0 && slot < tensors.size(); ++slot) {
     if (uncertainties_[slot].empty()) continue;
     tensors[slot] = tensors[slot].clone();
@@ -85,7 +72,7 @@ std::vector<double> Sensitivity::run_nudged(double scale) const {
       values[i] += scale * uncertainties_[slot][i] * (2 * unit_interval(mix(key, i)) - 1);
     }
   }
-  return run(wide_call_.with_tensors(std::move(tensors)));
+  return run(tensors, true);
 }
 
 // Pieces are larger than their sum, and so is their rounding inside the kernel. Of three inputs on a line, a
@@ -124,12 +111,12 @@ std::vector<double> Sensitivity::run_at_size_of_pieces(int step) const {
     }
     tensors.push_back(Tensor::of(input.value.shape(), values, input.value.dtype()));
   }
-  return run(call_.with_tensors(std::move(tensors)));
+  return run(tensors, false);
 }
 
-std::vector<double> Sensitivity::run(const Call& call) const {
+std::vector<double> Sensitivity::run(const Tensors& inputs, bool in_float64) const {
   try {
-    const Tensors outputs = evaluate(registry_, call);
+    const Tensors outputs = run_(inputs, in_float64);
     return output_ < std::ssize(outputs) && outputs[output_].defined() ? outputs[output_].to_doubles()
                                                                        : std::vector<double>();
   } catch (const Refusal&) {

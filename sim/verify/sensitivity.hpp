@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "propagator/registry.hpp"
 #include "sim/verify/assemble.hpp"
 
 namespace shardsim {
+
+struct WholeCall;
 
 /// Measures how far rounding moves each element of one output, for any op: it runs the call in
 /// float64 on inputs nudged at random, and scales the response to the size of real rounding errors.
@@ -14,25 +17,25 @@ class Sensitivity {
  public:
   /// Pending inputs are uncertain by the rounding of their magnitude, and all by `relative_error`.
   /// `want` is the output in the call's own dtype.
+  Sensitivity(const WholeCall& call, int output, const Tensor& want, double relative_error);
   Sensitivity(const Registry& registry, const Call& call, const std::vector<Assembled>& inputs, int output,
               const Tensor& want, double relative_error);
 
   /// Tries one more nudge. False if there is nothing to measure.
   bool probe();
   /// The largest response so far.
-  double at(int64_t position) const { return responses_[position]; }
+  double at(int64_t position) const { return responses_.empty() ? 0 : responses_[position]; }
 
  private:
   void measure_noise_of_pieces();
   // Each gives nothing if the op refuses.
   std::vector<double> run_nudged(double scale) const;
   std::vector<double> run_at_size_of_pieces(int step) const;
-  std::vector<double> run(const Call& call) const;
+  std::vector<double> run(const Tensors& inputs, bool in_float64) const;
 
-  const Registry& registry_;
-  const Call& call_;
-  const std::vector<Assembled>& inputs_;
-  Call wide_call_;
+  std::function<Tensors(const Tensors&, bool)> run_;
+  std::vector<Assembled> inputs_;
+  Tensors wide_inputs_;
   int output_;
   /// For each slot, each element's uncertainty; empty where there is none.
   std::vector<std::vector<double>> uncertainties_;

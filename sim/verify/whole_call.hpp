@@ -1,0 +1,17 @@
+#pragma once
+
+#include "propagator/registry.hpp"
+#include "sim/verify/step_judge.hpp"
+
+namespace shardsim {
+
+/// `call` with its registered kernel, for the step judge. `inputs` holds the whole tensors by slot.
+WholeCall whole_call(const Registry& registry, const Call& call, std::vector<Assembled> inputs);
+
+/// The call with float64 in the place of each floating dtype among its arguments.
+Call with_float64_arguments(Call call);
+
+/// The tensor in float64 if it is floating, else itself.
+Tensor widened(const Tensor& tensor);
+
+}  // namespace shardsim
