@@ -132,6 +132,11 @@ Reducer::Reducer(const Move& move) : dtype_(move.meta.dtype()) {
   }
 }
 
+Reducer::Reducer(Reduction reduction, DType dtype, int members)
+    : pending_(Placement::partial(reduction)),
+      dtype_(dtype),
+      averaged_over_(reduction == Reduction::avg ? members : 1) {}
+
 void Reducer::reduce(std::span<const std::byte* const> inputs, int64_t length, std::byte* out) const {
   // Complex numbers only add up, which they do part by part.
   const DType dtype = real_dtype(dtype_);

@@ -13,6 +13,8 @@ namespace shardsim {
 class Reducer {
  public:
   explicit Reducer(const Move& move);
+  /// For the tensors of a group's `members`.
+  Reducer(Reduction reduction, DType dtype, int members);
 
   /// Reduces `length` dense elements of each input into `out`.
   void reduce(std::span<const std::byte* const> inputs, int64_t length, std::byte* out) const;

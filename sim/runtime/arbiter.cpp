@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "sim/runtime/minority.hpp"
+#include "sim/runtime/call_arbiter.hpp"
 
 namespace shardsim {
 namespace {
@@ -12,12 +12,6 @@ namespace {
 using Kind = Waiter::Kind;
 
 constexpr size_t kActivitiesShown = 12;
-
-int group_size(const Waiter& waiter) {
-  int size = 1;
-  for (const Waiter::Axis& axis : waiter.group) size *= axis.size;
-  return size;
-}
 
 int group_leader(const Waiter& waiter, int rank) {
   int leader = rank;
@@ -56,84 +50,17 @@ std::vector<Waiter> merged(std::vector<Waiter> waiters) {
   return distinct;
 }
 
-std::vector<int> ranks_in_complete_groups(const Waiter& waiter) {
-  std::map<int, int> present;
-  for (const int rank : waiter.ranks) ++present[group_leader(waiter, rank)];
-  std::vector<int> ranks = waiter.ranks;
-  std::erase_if(ranks, [&](int rank) { return present[group_leader(waiter, rank)] != group_size(waiter); });
-  return ranks;
+/// Posts what a waiter's ranks wait in, as a call that moves nothing. The waiter's position is its ticket.
+void post_meeting(const Waiter& waiter, int64_t ticket, const std::shared_ptr<const CallOrigin>& origin,
+                  CallArbiter& arbiter) {
+  std::map<int, Group> by_leader;
+  for (const int rank : waiter.ranks) {
+    Group& group = by_leader[group_leader(waiter, rank)];
+    if (group.size() == 0) group = Group(group_members(waiter, rank));
+    arbiter.post({rank, ticket, {.group = group, .signature = waiter.signature}, origin});
+    arbiter.wait(rank, ticket);
+  }
 }
-
-/// Finds out why no group can go on.
-class Standstill {
- public:
-  Standstill(const std::vector<Waiter>& waiters, int world_size) : waiter_of_(static_cast<size_t>(world_size)) {
-    for (const Waiter& waiter : waiters) {
-      for (const int rank : waiter.ranks) waiter_of_[rank] = &waiter;
-    }
-  }
-
-  /// Follows who waits for whom from `rank`, to a group that disagrees or around a cycle.
-  Failure explain(int rank) const {
-    std::vector<int> path;
-    while (std::find(path.begin(), path.end(), rank) == path.end()) {
-      path.push_back(rank);
-      const Waiter& own = *waiter_of_[rank];
-      const std::vector<int> members = group_members(own, rank);
-      const auto absent = [&](int member) { return waiter_of_[member] != &own; };
-      const auto held_up = [&](int member) {
-        return waiter_of_[member]->kind == Kind::meeting && waiter_of_[member]->group != own.group;
-      };
-      if (std::any_of(members.begin(), members.end(), [&](int m) { return absent(m) && !held_up(m); }))
-        return mismatch(members);
-      rank = *std::find_if(members.begin(), members.end(), absent);
-    }
-    path.erase(path.begin(), std::find(path.begin(), path.end(), rank));
-    return deadlock(path);
-  }
-
- private:
-  Failure mismatch(const std::vector<int>& members) const {
-    std::map<const Waiter*, std::vector<int>> by_activity;
-    for (const int member : members) by_activity[waiter_of_[member]].push_back(member);
-    Failure failure{.kind = FailureKind::divergence, .line = earliest_line(members)};
-    std::vector<std::vector<int>> groups;
-    for (const auto& [waiter, ranks] : by_activity) {
-      groups.push_back(ranks);
-      if (groups.size() <= kActivitiesShown) failure.details.emplace_back(describe_ranks(ranks), waiter->activity);
-    }
-    failure.ranks = minority_ranks(groups);
-    const std::vector<int>& usual = groups[majority_group(groups)];
-    const int odd = (groups[0] == usual ? groups[1] : groups[0]).front();
-    failure.message = fmt::format("ranks disagree: rank {} {}, but rank {} {}", odd, waiter_of_[odd]->activity,
-                                  usual.front(), waiter_of_[usual.front()]->activity);
-    return failure;
-  }
-
-  Failure deadlock(const std::vector<int>& cycle) const {
-    Failure failure{.kind = FailureKind::divergence,
-                    .line = earliest_line(cycle),
-                    .ranks = cycle,
-                    .message = fmt::format("deadlock: rank {}", cycle[0])};
-    for (size_t i = 0; i < cycle.size(); ++i) {
-      failure.message += fmt::format("{} waits for rank {}", i > 0 ? ", which" : "", cycle[(i + 1) % cycle.size()]);
-      failure.details.emplace_back(describe_ranks({cycle[i]}), waiter_of_[cycle[i]]->activity);
-    }
-    std::sort(failure.ranks.begin(), failure.ranks.end());
-    return failure;
-  }
-
-  int earliest_line(const std::vector<int>& ranks) const {
-    int earliest = 0;
-    for (const int rank : ranks) {
-      const Waiter& waiter = *waiter_of_[rank];
-      if (waiter.kind != Kind::finished && (earliest == 0 || waiter.line < earliest)) earliest = waiter.line;
-    }
-    return earliest;
-  }
-
-  std::vector<const Waiter*> waiter_of_;
-};
 
 }  // namespace
 
@@ -165,17 +92,28 @@ Ruling arbitrate(std::vector<Waiter> waiters, int world_size) {
     }
     return ruling;
   }
-  const Waiter* earliest = nullptr;
-  for (const Waiter& waiter : waiters) {
-    if (waiter.kind == Kind::finished) continue;
-    if (earliest == nullptr || std::tie(waiter.kind, waiter.line) < std::tie(earliest->kind, earliest->line))
-      earliest = &waiter;
-    if (waiter.kind != Kind::meeting) continue;
-    if (std::vector<int> ready = ranks_in_complete_groups(waiter); !ready.empty())
-      ruling.batches.push_back(std::move(ready));
+  // Ranks at the end of a line wait for all others, so they hold up any meeting that they are missing from.
+  const bool some_meet =
+      std::any_of(waiters.begin(), waiters.end(), [](const Waiter& waiter) { return waiter.kind == Kind::meeting; });
+  CallArbiter arbiter(world_size);
+  for (size_t i = 0; i < waiters.size(); ++i) {
+    const Waiter& waiter = waiters[i];
+    const auto origin = std::make_shared<const CallOrigin>(
+        CallOrigin{.line = waiter.kind == Kind::finished ? 0 : waiter.line, .activity = waiter.activity});
+    if (waiter.kind == (some_meet ? Kind::meeting : Kind::checkpoint)) {
+      post_meeting(waiter, static_cast<int64_t>(i), origin, arbiter);
+    } else {
+      for (const int rank : waiter.ranks) arbiter.rest(rank, origin);
+    }
   }
-  if (ruling.batches.empty() && earliest != nullptr)
-    ruling.failure = Standstill(waiters, world_size).explain(earliest->ranks.front());
+  ruling.batches.resize(waiters.size());
+  for (const Match& match : arbiter.take_matches()) {
+    for (const Post& post : match) ruling.batches[post.ticket].push_back(post.rank);
+  }
+  std::erase_if(ruling.batches, [](const std::vector<int>& batch) { return batch.empty(); });
+  for (std::vector<int>& batch : ruling.batches) std::sort(batch.begin(), batch.end());
+  if (!ruling.batches.empty()) return ruling;
+  if (std::optional<Divergence> divergence = arbiter.diagnose()) ruling.failure = std::move(divergence->failure);
   return ruling;
 }
 

@@ -34,6 +34,29 @@ struct WrongElements {
   std::vector<int64_t> positions;
 };
 
+/// A call of one rank to its group.
+struct TimelineCall {
+  /// `all_reduce(sum) of float32[4] in group [0, 1]`
+  std::string text = {};
+  /// Empty in a scenario.
+  std::string file = {};
+  int line = 0;
+  /// When it completed, counted from 1: the same for all its members, and later than their earlier calls.
+  /// 0 if it never did.
+  int64_t step = 0;
+};
+
+/// What a rank did before ranks diverged.
+struct RankTimeline {
+  int rank = 0;
+  /// Its latest calls, oldest first.
+  std::vector<TimelineCall> calls = {};
+  /// What it does in the end: `enters ...`, or `has finished its program`.
+  std::string activity = {};
+  /// The first few ranks that have yet to join the call in which it waits.
+  std::vector<int> waits_for = {};
+};
+
 struct Failure {
   FailureKind kind = FailureKind::wrong_result;
   /// The program line; 0 for an input.
@@ -48,6 +71,8 @@ struct Failure {
   /// The unsharded call refuses the values that the ranks hold, so no rule is to blame.
   bool refused_unsharded = false;
   FailureCause cause = FailureCause::other;
+  /// Of a divergence: the first few ranks involved. For a deadlock they come in the order of its cycle.
+  std::vector<RankTimeline> timeline = {};
 };
 
 /// Ends a run at its first failure.

@@ -36,6 +36,19 @@ void WireWriter::failure(const Failure& value) {
   }
   integer(value.refused_unsharded ? 1 : 0);
   integer(static_cast<int64_t>(value.cause));
+  integer(std::ssize(value.timeline));
+  for (const RankTimeline& row : value.timeline) {
+    integer(row.rank);
+    integer(std::ssize(row.calls));
+    for (const TimelineCall& call : row.calls) {
+      text(call.text);
+      text(call.file);
+      integer(call.line);
+      integer(call.step);
+    }
+    text(row.activity);
+    ranks(row.waits_for);
+  }
 }
 
 void WireWriter::unchecked(const std::vector<Unchecked>& values) {
@@ -91,6 +104,14 @@ Failure WireReader::failure() {
   }
   value.refused_unsharded = integer() != 0;
   value.cause = static_cast<FailureCause>(integer());
+  value.timeline.resize(static_cast<size_t>(integer()));
+  for (RankTimeline& row : value.timeline) {
+    row.rank = static_cast<int>(integer());
+    row.calls.resize(static_cast<size_t>(integer()));
+    for (TimelineCall& call : row.calls) call = {text(), text(), static_cast<int>(integer()), integer()};
+    row.activity = text();
+    row.waits_for = ranks();
+  }
   return value;
 }
 
