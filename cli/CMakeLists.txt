@@ -1,7 +1,13 @@
 find_package(CLI11 REQUIRED)
 
+# The Python module runs the same commands, through the same flags.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(shardsim_cli ${sources})
-target_link_libraries(shardsim_cli PRIVATE shardsim_allocator shardsim CLI11::CLI11)
-target_compile_definitions(shardsim_cli PRIVATE SHARDSIM_VERSION="${PROJECT_VERSION}")
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
+add_library(shardsim_commands OBJECT ${sources})
+target_link_libraries(shardsim_commands PUBLIC shardsim PRIVATE CLI11::CLI11)
+target_compile_definitions(shardsim_commands PUBLIC SHARDSIM_VERSION="${PROJECT_VERSION}")
+set_target_properties(shardsim_commands PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+add_executable(shardsim_cli main.cpp)
+target_link_libraries(shardsim_cli PRIVATE shardsim_allocator shardsim_commands)
 set_target_properties(shardsim_cli PROPERTIES OUTPUT_NAME shardsim RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,9 +1,10 @@
-#include "cli/commands.hpp"
+#include <algorithm>
+
+#include "cli/record_loop.hpp"
 #include "sim/checker/check_outcome.hpp"
 #include "sim/checker/rule_file.hpp"
 #include "sim/report/files.hpp"
 #include "sim/report/terminal.hpp"
-#include "sim/suite/job_input.hpp"
 
 namespace shardsim::cli {
 namespace {
@@ -13,63 +14,62 @@ constexpr size_t kFewRows = 4;
 
 /// A variant shares its base's rules, so its own samples need only show that it is wired to them.
 int calls_for(const Op& op, const Options& options) {
+  if (options.calls) return *options.calls;
   if (op.base != nullptr) return options.all ? 8 : 24;
   return options.all ? 64 : 160;
 }
 
 std::vector<const Op*> ops_to_check(const Context& context) {
   const Options& options = context.options;
-  std::vector<const Op*> ops = options.all ? context.registry.ops() : select_ops(context.registry, options.ops, true);
+  std::vector<const Op*> ops =
+      options.all ? context.registry.ops() : select_ops(context.registry, options.ops, !options.no_variants);
   std::erase_if(ops, [&](const Op* op) { return op->name.find(options.filter) == std::string::npos; });
   return ops;
+}
+
+void ask_for_replays(const Options& options, RecordLoop& loop) {
+  std::vector<std::string> replay = {options.program, "run", options.emit};
+  for (std::string& word : plugin_flags(options)) replay.push_back(std::move(word));
+  ReportOptions& report = loop.options().report;
+  report.emit = {options.emit, fmt::format("replay: {}\n", shell_command(replay)),
+                 fmt::format("no rule was refuted, so {} was not written\n", printable(options.emit))};
+  // An earlier run's replays may lie in a folder that is searched. They are scenarios, and so no input.
+  const auto is_earlier_replays = [&](const std::string& input) {
+    return is_one_of(options.emit, {input}) &&
+           std::none_of(loop.records().begin(), loop.records().end(), [&](const Record& record) {
+             return record.source.file == input &&
+                    record.open(DocumentKind::rule_file).state != Document::State::other_kind;
+           });
+  };
+  const auto first_file = report.inputs.begin() + std::ssize(options.plugins);
+  report.inputs.erase(std::remove_if(first_file, report.inputs.end(), is_earlier_replays), report.inputs.end());
 }
 
 }  // namespace
 
 int check_command(const Context& context) {
   const Options& options = context.options;
-  const std::vector<Record> records = find_records_together(context.job, options.paths);
+  RecordLoop loop(context, "check");
   const std::vector<const Op*> ops = ops_to_check(context);
-  Ledger ledger("check",
-                ops.empty()       ? "rule file"
-                : records.empty() ? "op"
-                                  : "check",
-                {options.junit, options.baseline, options.write_baseline});
-  if (!options.emit.empty()) check_writable(options.emit);
+  ReportOptions& report = loop.options().report;
+  if (ops.empty() || loop.records().empty()) report.noun = ops.empty() ? "rule file" : "op";
+  report.summary = ReportOptions::Summary::always;
+  if (!options.emit.empty()) ask_for_replays(options, loop);
 
-  const auto check = [&](int64_t task) {
-    const auto index = static_cast<size_t>(task);
-    RowOptions row{options.seed, options.filter, records.size() <= kFewRows, !options.emit.empty()};
-    if (index < records.size()) return check_record(context.registry, records[index], row);
-    const Op& op = *ops[index - records.size()];
-    row.verbose = !options.all && options.ops.size() <= kFewRows && (op.base == nullptr || &op == ops[0]);
-    return check_op(context.registry, op, calls_for(op, options), row);
+  const auto row_options = [&](bool few) {
+    return RowOptions{options.seed, options.filter, few || context.embedding != nullptr, !options.emit.empty()};
   };
-  const auto weight = [&](int64_t task) {
-    return task < std::ssize(records) ? 0 : calls_for(*ops[static_cast<size_t>(task) - records.size()], options);
-  };
-  std::string scenarios;
-  const auto report = [&](Outcome outcome) {
-    if (outcome.json.empty()) return true;
-    print_out(options.json ? outcome.json : outcome.text);
-    scenarios += outcome.scenarios;
-    ledger.add(std::move(outcome.row));
-    return true;
-  };
-  spread_over_job(context.job, std::ssize(records) + std::ssize(ops), check, report, weight);
-  if (!context.prints()) return kExitPassed;
-
-  Ledger::Closing closing = ledger.close();
-  if (!scenarios.empty()) {
-    write_file_atomically(options.emit, scenarios);
-    std::vector<std::string> replay = {options.program, "run", options.emit};
-    for (const std::string& plugin : options.plugins) replay.insert(replay.end(), {"--plugin", plugin});
-    closing.summary += fmt::format("replay: {}\n", shell_command(replay));
-  } else if (!options.emit.empty()) {
-    closing.summary += fmt::format("no rule was refuted, so {} was not written\n", printable(options.emit));
+  loop.for_each_record([&](const Record& record) {
+    return check_record(context.registry, record, row_options(loop.records().size() <= kFewRows));
+  });
+  for (const Op* op : ops) {
+    const bool few = !options.all && options.ops.size() <= kFewRows && (op->base == nullptr || op == ops[0]);
+    const int calls = calls_for(*op, options);
+    loop.add({.compute = [&, op, few, calls] { return check_op(context.registry, *op, calls, row_options(few)); },
+              .name = op->name,
+              .work = calls});
   }
-  (options.json ? print_error : print_out)(closing.summary);
-  return closing.exit_status;
+  return loop.run();
 }
 
 }  // namespace shardsim::cli

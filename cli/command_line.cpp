@@ -3,11 +3,12 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
-#include "cli/options.hpp"
-#include "sim/report/exit_status.hpp"
+#include "cli/commands.hpp"
+#include "sim/report/terminal.hpp"
 #include "sim/scenario/fields.hpp"
 #include "sim/scenario/text.hpp"
 #include "tensor/suggest.hpp"
@@ -16,6 +17,12 @@ namespace shardsim::cli {
 namespace {
 
 using Text = const std::string&;
+
+/// Names and summaries. Their flags are Python's to read.
+constexpr std::pair<const char*, const char*> kPythonCommands[] = {
+    {"audit", "Check the sharding rules that PyTorch's DTensor applies (needs the Python package)"}};
+
+enum class Work : uint8_t { spread, alone };
 
 uint64_t parse_whole(Text text, uint64_t least, uint64_t most) {
   uint64_t value = 0;
@@ -70,11 +77,12 @@ class Grammar {
     add_explain();
     add_ops();
     add_fuzz();
+    for (const auto& [name, summary] : kPythonCommands) app_.add_subcommand(name, summary)->group("Commands");
   }
 
  private:
   void add_run() {
-    begin(Command::run, "run", "Run scenarios, and verify every line against the unsharded program",
+    begin(run_command, Work::spread, "run", "Run scenarios, and verify every line against the unsharded program",
           "  shardsim run scenarios/\n"
           "  mpirun -np 4 shardsim run scenarios/\n"
           "  shardsim run mlp.yaml --mesh 2x3 --seed 7\n"
@@ -88,13 +96,12 @@ class Grammar {
           [&](Text text) { options_.schedule_seed = parse_seed(text); });
     value("--memory-limit", "SIZE", "Refuse scenarios whose tensors need more (default: 16GiB)",
           [&](Text text) { options_.memory_limit = parse_bytes(text); });
-    path("--html", "FILE", options_.html, "Write a page with placements, traffic and wrong elements");
-    ledger_flags();
+    report_flags();
     common_flags();
   }
 
   void add_check() {
-    begin(Command::check, "check", "Try to refute sharding rules: those of rule files, of one op, or all",
+    begin(check_command, Work::spread, "check", "Try to refute sharding rules: those of rule files, of one op, or all",
           "  shardsim check my-rules.yaml\n"
           "  shardsim check --op aten.mm.default\n"
           "  shardsim check --all --junit rules.xml\n"
@@ -102,13 +109,16 @@ class Grammar {
     paths("Rule files or folders of them");
     ops("Check the registered strategy of this op");
     flag("--all", options_.all, "Check every registered strategy");
+    flag("--no-variants", options_.no_variants, "Leave out the in-place, out= and foreach variants of --op");
+    value("--calls", "N", "Sample N calls of each op", [&](Text text) { options_.calls = parse_count(text); });
     path("--emit", "FILE", options_.emit, "Write counterexamples as scenarios that replay them");
-    ledger_flags();
+    report_flags();
     common_flags();
   }
 
   void add_discover() {
-    begin(Command::discover, "discover", "Find the rules that hold for a call or an op, and those its strategy lacks",
+    begin(discover_command, Work::spread, "discover",
+          "Find the rules that hold for a call or an op, and those its strategy lacks",
           "  shardsim discover --op aten.cumsum.default\n"
           "  shardsim discover my-call.yaml > my-rules.yaml");
     paths("Rule files that give a call");
@@ -117,7 +127,8 @@ class Grammar {
   }
 
   void add_explain() {
-    begin(Command::explain, "explain", "Show each line's candidates, choice and collectives; nothing is computed",
+    begin(explain_command, Work::alone, "explain",
+          "Show each line's candidates, choice and collectives; nothing is computed",
           "  shardsim explain mlp.yaml\n"
           "  shardsim explain mlp.yaml --mesh 128x128 --planner stepwise");
     paths("Scenario files or folders of them");
@@ -126,7 +137,7 @@ class Grammar {
   }
 
   void add_ops() {
-    begin(Command::ops, "ops", "List the ops, and where each strategy comes from",
+    begin(ops_command, Work::alone, "ops", "List the ops, and where each strategy comes from",
           "  shardsim ops\n"
           "  shardsim ops add\n"
           "  shardsim ops --filter foreach --json");
@@ -136,7 +147,8 @@ class Grammar {
   }
 
   void add_fuzz() {
-    begin(Command::fuzz, "fuzz", "Run random programs on random meshes and placements, and shrink what fails",
+    begin(fuzz_command, Work::spread, "fuzz",
+          "Run random programs on random meshes and placements, and shrink what fails",
           "  shardsim fuzz --count 1000\n"
           "  shardsim fuzz --seconds 60 --seed 7 --out found/");
     value("--count", "N", "Stop after N programs", [&](Text text) { options_.count = parse_count(text); });
@@ -159,10 +171,12 @@ class Grammar {
     planner_flag();
   }
 
-  void ledger_flags() {
+  void report_flags() {
     path("--junit", "FILE", options_.junit, "Write a JUnit XML report");
+    path("--html", "FILE", options_.html, "Write the report as a page");
     path("--baseline", "FILE", options_.baseline, "Fail only on findings that this file does not list");
     path("--write-baseline", "FILE", options_.write_baseline, "Write this run's findings as a baseline");
+    flag("--fail-unchecked", options_.fail_unchecked, "Fail where something that you asked about was not judged");
   }
 
   void common_flags() {
@@ -179,10 +193,14 @@ class Grammar {
     repeatable("--plugin", "LIBRARY", options_.plugins, "Load ops and rules from a shared library; may be repeated");
   }
 
-  void begin(Command command, const char* name, const char* summary, const char* examples) {
+  void begin(int (*action)(const Context&), Work work, const char* name, const char* summary, const char* examples) {
     command_ = app_.add_subcommand(name, summary)->group("Commands");
     command_->footer(std::string("Examples:\n") + examples);
-    command_->callback([&options = options_, command] { options.command = command; });
+    command_->callback([&options = options_, action, work, name] {
+      options.command = name;
+      options.action = action;
+      options.spreads = work == Work::spread;
+    });
     group_ = "Options";
   }
 
@@ -227,13 +245,11 @@ class Grammar {
   reject("unknown {} '{}'{}", word.starts_with('-') ? "option" : "command", word, did_you_mean(word, known));
 }
 
-void check_has_input(const Options& options) {
-  if (!options.paths.empty()) return;
-  if (options.command == Command::run || options.command == Command::explain)
-    reject("name a scenario file or a folder");
-  if (options.command == Command::check && options.ops.empty() && !options.all)
-    reject("name a rule file, or use --op NAME or --all");
-  if (options.command == Command::discover && options.ops.empty()) reject("name a rule file, or use --op NAME");
+void check_has_input(const CLI::App& command, const Options& options) {
+  const auto takes = [&](const char* name) { return command.get_option_no_throw(name) != nullptr; };
+  if (!takes("PATH") || !options.paths.empty() || !options.ops.empty() || options.all) return;
+  if (!takes("--op")) reject("name a scenario file or a folder");
+  reject("name a rule file, or use --op NAME{}", takes("--all") ? " or --all" : "");
 }
 
 }  // namespace
@@ -258,7 +274,7 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
 
   const auto usage_error = [&](const char* message) -> CommandLine {
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
-    return {{}, fmt::format("shardsim: {}\nTry 'shardsim {}--help'.\n", message, command), kExitBadInput};
+    return {{}, fmt::format("shardsim: {}\nTry 'shardsim {}--help'.\n", printable(message), command), kExitBadInput};
   };
   try {
     try {
@@ -267,7 +283,8 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
       reject_unknown(app);
     }
     if (app.get_subcommands().empty()) return {{}, app.help(), kExitBadInput};
-    check_has_input(options);
+    if (options.action == nullptr) reject("the command's name must come first");
+    check_has_input(*app.get_subcommands().front(), options);
     return {std::move(options), "", kExitPassed};
   } catch (const CLI::CallForHelp&) {
     const bool of_command = !app.get_subcommands().empty();
@@ -277,6 +294,24 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   } catch (const std::runtime_error& error) {
     return usage_error(error.what());
   }
+}
+
+Options parse_embedded_command(const std::vector<std::string>& arguments) {
+  CLI::App app;
+  Options options;
+  const Grammar grammar(app, options);
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::Error& error) {
+    reject("{}", error.what());
+  }
+  if (options.action == nullptr) reject("name a command");
+  return options;
+}
+
+bool is_python_command(std::string_view name) {
+  return std::any_of(std::begin(kPythonCommands), std::end(kPythonCommands),
+                     [&](const auto& command) { return name == command.first; });
 }
 
 }  // namespace shardsim::cli

@@ -1,35 +1,28 @@
-#include "cli/commands.hpp"
+#include <utility>
+
+#include "cli/record_loop.hpp"
 #include "sim/checker/discover.hpp"
 #include "sim/checker/rule_file.hpp"
-#include "sim/report/terminal.hpp"
-#include "sim/suite/job_input.hpp"
 
 namespace shardsim::cli {
 
 int discover_command(const Context& context) {
   const Options& options = context.options;
-  const std::vector<Record> records = find_records_together(context.job, options.paths);
-  std::vector<const Op*> ops = select_ops(context.registry, options.ops, false);
-  std::erase_if(ops, [&](const Op* op) { return op->name.find(options.filter) == std::string::npos; });
-
-  const auto discover = [&](int64_t task) {
-    const auto index = static_cast<size_t>(task);
-    return index < records.size() ? discover_record(context.registry, records[index], options.seed, options.filter)
-                                  : discover_op(context.registry, *ops[index - records.size()], options.seed);
+  RecordLoop loop(context, "rule file");
+  // Standard output stays a rule file.
+  loop.options().report.summary = ReportOptions::Summary::if_needed;
+  const auto with_errors_apart = [&](Outcome outcome) {
+    if (outcome.row.status == Row::Status::invalid && !options.json) std::swap(outcome.text, outcome.error_text);
+    return outcome;
   };
-  int64_t rows = 0;
-  bool all_valid = true;
-  spread_over_job(context.job, std::ssize(records) + std::ssize(ops), discover, [&](const Outcome& outcome) {
-    if (outcome.json.empty()) return true;
-    ++rows;
-    const bool valid = outcome.row.status != Row::Status::invalid;
-    all_valid = all_valid && valid;
-    // Standard output stays a rule file.
-    (options.json || valid ? print_out : print_error)(options.json ? outcome.json : outcome.text);
-    return true;
+  loop.for_each_record([&](const Record& record) {
+    return with_errors_apart(discover_record(context.registry, record, options.seed, options.filter));
   });
-  if (context.prints() && rows == 0) reject("there is no rule file or op to search");
-  return all_valid ? kExitPassed : kExitBadInput;
+  for (const Op* op : select_ops(context.registry, options.ops, false)) {
+    if (op->name.find(options.filter) == std::string::npos) continue;
+    loop.add({[&, op] { return with_errors_apart(discover_op(context.registry, *op, options.seed)); }, op->name});
+  }
+  return loop.run();
 }
 
 }  // namespace shardsim::cli

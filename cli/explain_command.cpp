@@ -1,54 +1,39 @@
-#include <algorithm>
-
-#include "cli/commands.hpp"
+#include "cli/record_loop.hpp"
 #include "sim/explain/explain.hpp"
 #include "sim/report/terminal.hpp"
-#include "sim/scenario/reader.hpp"
 
 namespace shardsim::cli {
 namespace {
 
-using Outcome = Explanation::Outcome;
+Outcome explain_record(const Context& context, const Record& record) {
+  const Options& options = context.options;
+  Document document = record.open(DocumentKind::scenario, options.filter);
+  const std::optional<Scenario> scenario = read_scenario(document, context.registry, {options.mesh});
+  if (!scenario && document.state != Document::State::invalid) return {.state = document.state};
 
-Explanation of_invalid(const Document& document) {
-  Explanation explanation;
-  explanation.name = document.name;
-  explanation.source = document.source;
-  explanation.outcome = Outcome::invalid;
-  explanation.message = document.error;
-  return explanation;
-}
-
-int exit_status_of(Outcome outcome) {
-  if (outcome == Outcome::invalid) return kExitBadInput;
-  return outcome == Outcome::refused ? kExitFailed : kExitPassed;
+  const Explanation found = scenario ? explain(*scenario, context.registry, {options.planner, options.strict})
+                                     : Explanation{.name = document.name,
+                                                   .source = document.source,
+                                                   .outcome = Explanation::Outcome::invalid,
+                                                   .message = document.error};
+  Outcome outcome{{.name = found.name, .file = found.source.file, .line = found.source.line, .message = found.message}};
+  if (found.outcome == Explanation::Outcome::refused) outcome.row.status = Row::Status::fail;
+  if (found.outcome == Explanation::Outcome::invalid) outcome.row.status = Row::Status::invalid;
+  // A long program's explanation is large, so only the form that is wanted is made.
+  if (options.json || context.embedding != nullptr) outcome.json = to_json(found) + '\n';
+  if (scenario && !options.json) outcome.text = to_text(found);
+  if (!scenario) outcome.error_text = printable(fmt::format("{}: {}", to_string(found.source), found.message)) + '\n';
+  return outcome;
 }
 
 }  // namespace
 
 int explain_command(const Context& context) {
-  if (!context.prints()) return kExitPassed;
-  const Options& options = context.options;
-  int status = kExitPassed;
-  bool found_any = false;
-  for (const Record& record : find_records(options.paths)) {
-    Document document = record.open(DocumentKind::scenario, options.filter);
-    const std::optional<Scenario> scenario = read_scenario(document, context.registry, {options.mesh});
-    if (!scenario && document.state != Document::State::invalid) continue;
-    const Explanation explanation =
-        scenario ? explain(*scenario, context.registry, {options.planner, options.strict}) : of_invalid(document);
-    if (options.json) print_out(to_json(explanation) + "\n");
-    if (!scenario) {
-      print_error(printable(fmt::format("{}: {}", to_string(document.source), document.error)) + "\n");
-    } else if (!options.json) {
-      print_out((found_any ? "\n" : "") + to_text(explanation));
-    }
-    status = std::max(status, exit_status_of(explanation.outcome));
-    found_any = true;
-  }
-  if (!found_any)
-    reject("there is no scenario to explain{}", options.filter.empty() ? "" : " whose name matches --filter");
-  return status;
+  RecordLoop loop(context, "scenario");
+  loop.options().report.summary = ReportOptions::Summary::if_needed;
+  loop.options().report.spaced = true;
+  loop.for_each_record([&](const Record& record) { return explain_record(context, record); });
+  return loop.run();
 }
 
 }  // namespace shardsim::cli

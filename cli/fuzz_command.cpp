@@ -6,6 +6,7 @@
 #include "sim/checker/rule_file.hpp"
 #include "sim/report/files.hpp"
 #include "sim/report/terminal.hpp"
+#include "sim/suite/job_setup.hpp"
 
 namespace shardsim::cli {
 namespace {
@@ -21,7 +22,7 @@ std::string save(const Outcome& outcome, const Options& options) {
   write_file_atomically(path, outcome.scenarios);
   std::vector<std::string> replay = {options.program, "run", path, "--seed", std::to_string(options.seed)};
   if (options.planner == Planner::stepwise) replay.insert(replay.end(), {"--planner", "stepwise"});
-  for (const std::string& plugin : options.plugins) replay.insert(replay.end(), {"--plugin", plugin});
+  for (std::string& word : plugin_flags(options)) replay.push_back(std::move(word));
   return fmt::format("  replay: {}\n", shell_command(replay));
 }
 
@@ -29,6 +30,7 @@ std::string save(const Outcome& outcome, const Options& options) {
 
 int fuzz_command(const Context& context) {
   const Options& options = context.options;
+  prepare_job(context.job, options.threads);
   std::vector<const Op*> favoured = select_ops(context.registry, options.ops, true);
   for (const Op* op : options.filter.empty() ? std::vector<const Op*>() : context.registry.ops()) {
     if (op->name.find(options.filter) != std::string::npos) favoured.push_back(op);

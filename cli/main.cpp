@@ -1,66 +1,104 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <new>
 
 #include "cli/commands.hpp"
-#include "collectives/together.hpp"
+#include "collectives/launcher.hpp"
 #include "ops/builtin.hpp"
-#include "sim/plugin/loader.hpp"
+#include "sim/monitor/monitor.hpp"
 #include "sim/plugin/plugin.hpp"
+#include "sim/report/outcome.hpp"
 #include "sim/report/terminal.hpp"
 #include "sim/suite/job_setup.hpp"
-#include "tensor/parallel.hpp"
+
+#ifndef SHARDSIM_INTERPRETER
+#define SHARDSIM_INTERPRETER "python3"
+#endif
 
 namespace shardsim::cli {
 namespace {
 
 static_assert(std::string_view(kVersion) == SHARDSIM_VERSION, "plugins must be stamped with the project's version");
 
-int dispatch(const Options& options, Transport& job) {
-  if (options.threads) set_thread_count(*options.threads);
-  Registry registry(&builtin_ops());
-  run_together(job, [&] {
-    for (const std::string& path : options.plugins) load_plugin(path, registry);
-  });
-  // `run` does this once its monitor is watching.
-  if (options.command != Command::run) prepare_job(job, options.threads);
-  const Context context{options, registry, job};
-  // In the order of `Command`.
-  const decltype(&run_command) commands[] = {run_command,     check_command, discover_command,
-                                             explain_command, ops_command,   fuzz_command};
-  return commands[static_cast<int>(options.command)](context);
-}
+constexpr const char* kStartPackage = R"(import importlib.util, runpy, sys
+if not getattr(importlib.util.find_spec("shardsim"), "origin", None):
+    print(f"shardsim: '{sys.argv[1]}' needs the Python package, which {sys.executable} lacks; "
+          "install it with pip, or set SHARDSIM_PYTHON to an interpreter that has it", file=sys.stderr)
+    sys.exit(2)
+runpy.run_module("shardsim", run_name="__main__", alter_sys=True)
+)";
 
-int report_error(std::string_view message, bool prints) {
-  if (prints) print_error(fmt::format("shardsim: {}\n", message));
+int report_error(std::string_view message) {
+  print_error(indented(fmt::format("shardsim: {}", message), ""));
   return kExitBadInput;
 }
 
-int execute(const CommandLine& line, Transport& job) {
-  const bool prints = job.process() == 0;
-  if (!line.options) {
-    if (prints) (line.status == kExitPassed ? print_out : print_error)(line.text);
-    return line.status;
+/// In a build tree, the package and the interpreter are those of the build.
+int hand_over_to_python(int argc, char** argv) {
+  std::error_code error;
+  const std::filesystem::path packages =
+      std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / "python";
+  const bool in_build_tree = std::filesystem::exists(packages / "shardsim" / "__main__.py", error);
+  if (in_build_tree) {
+    const char* others = std::getenv("PYTHONPATH");
+    setenv("PYTHONPATH", (packages.string() + (others != nullptr ? std::string(":") + others : "")).c_str(), 1);
   }
+  const char* python = std::getenv("SHARDSIM_PYTHON");
+  if (python == nullptr) python = in_build_tree ? SHARDSIM_INTERPRETER : "python3";
+  std::vector<const char*> words = {python, "-c", kStartPackage};
+  words.insert(words.end(), argv + 1, argv + argc + 1);
+  execvp(python, const_cast<char* const*>(words.data()));
+  return report_error(
+      fmt::format("'{}' needs Python, and {} does not start: {}", argv[1], python, std::strerror(errno)));
+}
+
+/// Only MPI's shutdown is left, which would wait for ever for a process that stops now.
+void bound_shutdown(const Options& options) {
+  constexpr double kShutdownSeconds = 5;
+  constexpr double kDay = 86400;
+  alarm(static_cast<unsigned>(std::min(options.timeout.value_or(MonitorOptions().timeout) + kShutdownSeconds, kDay)));
+}
+
+int execute(const Options& options) {
+  std::unique_ptr<Transport> job;
+  int status = kExitBadInput;
   try {
-    const int status = dispatch(*line.options, job);
+    job = options.spreads ? job_transport() : single_process_transport();
+    Registry registry(&builtin_ops());
+    const int reported = dispatch(options, registry, *job);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) reject("cannot write to standard output");
-    return status;
+    if (job->processes() > 1) bound_shutdown(options);
+    status = reported;
   } catch (const Error& error) {
-    return report_error(error.what(), prints);
+    if (!job || job->process() == 0) report_error(error.what());
   } catch (const std::bad_alloc&) {
-    return report_error("out of memory; the limit is the machine's, or that of 'ulimit -v'", true);
+    report_error("out of memory; the limit is the machine's, or that of 'ulimit -v'");
   } catch (const std::exception& error) {
-    return report_error(error.what(), true);
+    report_error(error.what());
   }
+  // mpirun ends a job at its first non-zero status, which must not come before process 0 has reported.
+  return !job || job->process() == 0 ? status : kExitPassed;
+}
+
+int run_program(int argc, char** argv) {
+  if (argc > 1 && is_python_command(argv[1])) return hand_over_to_python(argc, argv);
+  tune_process();
+  const CommandLine line = parse_command_line(argc, argv);
+  const bool spreads = line.options && line.options->spreads;
+  // What is not spread needs no MPI, and only the first of a launcher's copies does it.
+  if (!spreads && is_one_of_launched_copies() && launch_in_environment().process != 0) return kExitPassed;
+  if (line.options) return execute(*line.options);
+  (line.status == kExitPassed ? print_out : print_error)(line.text);
+  return line.status;
 }
 
 }  // namespace
 }  // namespace shardsim::cli
 
-int main(int argc, char** argv) {
-  shardsim::tune_process();
-  const std::unique_ptr<shardsim::Transport> job = shardsim::job_transport();
-  const int status = shardsim::cli::execute(shardsim::cli::parse_command_line(argc, argv), *job);
-  // mpirun ends a job at its first non-zero status, which must not come before process 0 has reported.
-  return job->process() == 0 ? status : 0;
-}
+int main(int argc, char** argv) { return shardsim::cli::run_program(argc, argv); }

@@ -98,7 +98,6 @@ int ops_command(const Context& context) {
   const Options& options = context.options;
   if (options.json && options.markdown) reject("--json and --markdown cannot be used together");
   const Ops ops = chosen_ops(context);
-  if (!context.prints()) return kExitPassed;
   if (options.json) {
     print_out(as_json(ops));
   } else if (options.markdown) {

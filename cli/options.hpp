@@ -3,17 +3,21 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "collectives/plan.hpp"
 
 namespace shardsim::cli {
 
-enum class Command : uint8_t { run, check, discover, explain, ops, fuzz };
+struct Context;
 
 /// The command line. Text that was not given is empty.
 struct Options {
-  Command command = Command::run;
+  std::string command;
+  int (*action)(const Context&) = nullptr;
+  /// Whether the command's work is spread over the processes of a job. No other starts MPI.
+  bool spreads = false;
   /// The program as it was called, for commands that the user can paste.
   std::string program = "shardsim";
   std::vector<std::string> paths;
@@ -40,17 +44,20 @@ struct Options {
   std::optional<uint64_t> schedule_seed;
   /// Bytes.
   std::optional<int64_t> memory_limit;
-  std::string html;
 
   // run and check
+  std::string html;
   std::string junit;
   std::string baseline;
   std::string write_baseline;
+  bool fail_unchecked = false;
 
   /// `check --op`, `discover --op`, `fuzz --op`, and the name after `ops`.
   std::vector<std::string> ops;
   // check
   bool all = false;
+  bool no_variants = false;
+  std::optional<int> calls;
   std::string emit;
 
   // fuzz
@@ -70,5 +77,11 @@ struct CommandLine {
 };
 
 CommandLine parse_command_line(int argc, const char* const* argv);
+
+/// A command and its flags, for a caller that brings the input itself. Rejects bad ones.
+Options parse_embedded_command(const std::vector<std::string>& arguments);
+
+/// Whether it is a command that the Python package carries out.
+bool is_python_command(std::string_view name);
 
 }  // namespace shardsim::cli

@@ -1,9 +1,10 @@
 #include <mpi.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstring>
 #include <exception>
 
+#include "collectives/launcher.hpp"
 #include "collectives/transport.hpp"
 #include "tensor/error.hpp"
 
@@ -32,6 +33,14 @@ bool mpi_ended() {
   int ended = 0;
   MPI_Finalized(&ended);
   return ended != 0;
+}
+
+/// `Open MPI v4.1.4`
+std::string library_name() {
+  char text[MPI_MAX_LIBRARY_VERSION_STRING] = {};
+  int length = 0;
+  MPI_Get_library_version(text, &length);
+  return {text, std::strcspn(text, ",\n")};
 }
 
 class MpiTransport final : public Transport {
@@ -101,17 +110,20 @@ class MpiTransport final : public Transport {
 
 }  // namespace
 
-bool launched_by_mpi() {
-  // Slurm's count for the step, not for the job: a batch script itself is one process.
-  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* count = std::getenv(variable)) return std::strtol(count, nullptr, 10) > 1;
-  }
-  return false;
-}
+bool mpi_is_running() { return mpi_started() && !mpi_ended(); }
 
 std::unique_ptr<Transport> job_transport() {
   if (!launched_by_mpi()) return single_process_transport();
-  return std::make_unique<MpiTransport>();
+  const Launch launch = launch_in_environment();
+  std::unique_ptr<Transport> world = std::make_unique<MpiTransport>();
+  const int joined = world->processes();
+  // Under a launcher that it does not understand, MPI makes each process a world of its own.
+  if (launch.processes > 0 ? launch.processes == joined : launch.process < joined) return world;
+  world.reset();
+  reject(
+      "a launcher started several processes ({}), but MPI joins {}; use the mpirun of {}, which shardsim "
+      "was built with, or srun --mpi=pmix. To run alone, unset that variable",
+      launch.evidence, joined, library_name());
 }
 
 }  // namespace shardsim

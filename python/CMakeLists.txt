@@ -3,8 +3,7 @@ find_package(pybind11 2.10 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 Python_add_library(shardsim_python MODULE WITH_SOABI ${sources})
-target_link_libraries(shardsim_python PRIVATE shardsim pybind11::headers)
-target_compile_definitions(shardsim_python PRIVATE SHARDSIM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(shardsim_python PRIVATE shardsim_commands pybind11::headers)
 set_target_properties(shardsim_python PROPERTIES OUTPUT_NAME _engine CXX_VISIBILITY_PRESET hidden)
 # With RPATH and not RUNPATH, the interpreter's own search path applies too. A conda environment then supplies its
 # C++ library, where the system's older one would be loaded first and break `import torch`.
@@ -20,6 +19,7 @@ if(SKBUILD)
   install(FILES ${OpenBLAS_NOTICE} DESTINATION shardsim RENAME OpenBLAS-copyright COMPONENT python OPTIONAL)
 else()
   # The same package in the build tree, for PYTHONPATH=build/python.
+  target_compile_definitions(shardsim_cli PRIVATE SHARDSIM_INTERPRETER="${Python_EXECUTABLE}")
   set(package ${CMAKE_CURRENT_BINARY_DIR}/shardsim)
   set_target_properties(shardsim_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})

@@ -50,5 +50,7 @@ py::object from_value(const Value& value, const Tensors& tensors);
 /// `Tensor`, `Symbol`, `Registry` and the exceptions.
 void bind_ops(py::module_& module);
 void bind_audit(py::module_& module);
+/// `run_command` and `Report`.
+void bind_commands(py::module_& module);
 
 }  // namespace shardsim::python

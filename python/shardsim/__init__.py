@@ -3,7 +3,7 @@
 from ._engine import Error, InvalidInput, Refusal, Tensor, __version__
 from .commands import check, discover, explain, run
 from .ops import Op
-from .results import CheckResult, Discovery, Explanation, Failure, Results, RuleResult, RunResult
+from .results import CheckResult, Discovery, Explanation, Failure, Results, RuleResult, RunResult, Unchecked
 
 __all__ = [
     "CheckResult",
@@ -18,6 +18,7 @@ __all__ = [
     "RuleResult",
     "RunResult",
     "Tensor",
+    "Unchecked",
     "__version__",
     "check",
     "discover",

@@ -1,6 +1,7 @@
 """The `shardsim` command: `audit` runs here, and every other command in the native program."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -11,8 +12,9 @@ def main() -> int:
         from .audit_command import audit_command
 
         return audit_command(arguments[1:])
-    if arguments in (["--help"], ["-h"]):
-        print("To check PyTorch's own rules, see `shardsim audit --help`.\n", flush=True)
+    # Python ignores these, and the program would inherit that: `shardsim ops | head` would end in an error.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
     os.execv(Path(__file__).with_name("shardsim"), ["shardsim", *arguments])
 
 

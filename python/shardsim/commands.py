@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
-import atexit
 import json
+import operator
 import os
-import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
+
+import numpy as np
 
 from . import _engine
 from .ops import Definition, Op
-from .results import CheckResult, Discovery, Explanation, Failure, Result, Results, RuleResult, RunResult, plain_json
+from .reports import without_color
+from .results import (
+    CheckResult,
+    Discovery,
+    Explanation,
+    Failure,
+    Result,
+    Results,
+    RuleResult,
+    RunResult,
+    Unchecked,
+    escape_controls,
+    plain_json,
+)
 
 R = TypeVar("R", bound=Result)
-_COLOR = re.compile(r"\x1b\[[0-9;]*m")
+_LONGEST_TIMEOUT = 365 * 24 * 3600
 
 
 @runtime_checkable
@@ -30,11 +44,48 @@ class Bundle(Protocol):
 
 #: A path, YAML or JSON text, or a dict in the same format.
 Source: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Bundle"
+FilePath: TypeAlias = "str | os.PathLike[str]"
 
 
 def _plain(value: Any) -> Any:
     """Arrays become lists; dtypes and PyTorch's placements, their names."""
+    if isinstance(value, type):
+        return value.__name__.removesuffix("_")  # np.float32, np.bool_
     return plain_json(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def _flags(options: Mapping[str, Any]) -> Iterator[bytes]:
+    """Spells keywords as the program's flags, whose parser then serves both."""
+    for name, given in options.items():
+        flag = f"--{name.replace('_', '-')}".encode()
+        for value in given if isinstance(given, list) else [given]:
+            if value is True:
+                yield flag
+            elif value is not None and value is not False and value != "":
+                yield flag + b"=" + os.fsencode(value if isinstance(value, os.PathLike) else str(value))
+
+
+@dataclass(frozen=True)
+class _Row:
+    """What the engine reports for one record or op."""
+
+    #: The object that `--json` prints.
+    data: dict[str, Any]
+    status: str
+    known: bool
+    report: str
+    message: str
+    details: str
+    findings: list[str]
+    location: str
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        return [Unchecked(**entry) for entry in self.data["unchecked"]]
+
+    @property
+    def reason(self) -> str:
+        return "" if self.status == "pass" else self.data.get("error") or "; ".join(self.findings) or self.message
 
 
 class _Job:
@@ -53,10 +104,15 @@ class _Job:
             self.ops[:0] = source.ops
             source = source.scenario
         if isinstance(source, Mapping):
-            return "<dict>.json", json.dumps(plain_json(dict(source)), default=_plain)
+            return b"<dict>.json", json.dumps(plain_json(dict(source)), default=_plain)
         if isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
-            return "<text>.yaml", source
-        return os.fspath(source), None
+            return b"<text>.yaml", source
+        return os.fsencode(source), None
+
+    def rows(self, command: str, *, spread: bool = False, **options: Any) -> Iterator[_Row]:
+        """Runs one of the program's commands; with `spread`, on all processes of the job."""
+        for outcome in _engine.run_command(self.registry, [command.encode(), *_flags(options)], self.sources, spread):
+            yield _Row(json.loads(outcome.pop("json")), report=without_color(outcome.pop("text")).rstrip(), **outcome)
 
     def results(self, results: Iterable[R]) -> Results[R]:
         """Raises a kernel's exception if a record failed of it, or if the kernel never once returned."""
@@ -69,20 +125,12 @@ class _Job:
         return listed
 
 
-def _rows(printed: Iterable[Sequence[str]]) -> Iterator[tuple[dict[str, Any], str, str]]:
-    for row, report, cause in printed:
-        yield json.loads(row), _COLOR.sub("", report).rstrip("\n"), cause
+def _sizes(mesh: int | Sequence[int] | None) -> str:
+    return "" if mesh is None else "x".join(str(operator.index(size)) for size in np.ravel(mesh))
 
 
-@atexit.register
-def _end_job() -> None:
-    # Ending MPI waits for all processes. One that dies of an exception must not, so that mpirun ends the others.
-    if not hasattr(sys, "last_value"):
-        _engine.end_job()
-
-
-def _sizes(mesh: int | Sequence[int] | None) -> list[int]:
-    return [] if mesh is None else [mesh] if isinstance(mesh, int) else list(mesh)
+def _listed(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
 
 
 def _named_ops(what: Any, op: str | Op | None, ops: Iterable[Definition]) -> tuple[_Job, list[str]]:
@@ -105,8 +153,21 @@ def run(
     strict: bool = False,
     drift: bool = False,
     timeout: float = 30,
+    planner: str = "direct",
+    memory_limit: int | str | None = None,
+    schedules: int = 0,
+    schedule_seed: int | None = None,
+    junit: FilePath | None = None,
+    html: FilePath | None = None,
+    baseline: FilePath | None = None,
+    write_baseline: FilePath | None = None,
+    fail_unchecked: bool = False,
+    plugins: FilePath | Iterable[FilePath] = (),
+    threads: int | None = None,
 ) -> Results[RunResult]:
     """Runs and verifies scenarios. Under `mpirun` every process makes this call, and gets the same results.
+
+    The options are the flags of `shardsim run`.
 
     Args:
         ops: Ops of your own, or new rules for built-in ones.
@@ -115,17 +176,54 @@ def run(
         strict: Refuses any redistribution that the program does not spell out.
         drift: Also measures how far the results drift from a wholly unsharded run.
         timeout: Under `mpirun`, the seconds after which a stopped or stuck process is named and the job ends.
+        memory_limit: Bytes, or a size such as `"64GiB"`.
+        baseline: A failure that this file lists is `known`, and does not count against the results.
+        fail_unchecked: A scenario fails if something that it asks about was not judged.
     """
     job = _Job(scenarios, ops)
-    printed = _engine.run(job.registry, job.sources, filter, _sizes(mesh), seed, strict, drift, timeout)
+    rows = job.rows(
+        "run",
+        spread=True,
+        seed=seed,
+        mesh=_sizes(mesh),
+        strict=bool(strict),
+        drift=bool(drift),
+        timeout=min(timeout, _LONGEST_TIMEOUT),
+        planner=planner,
+        memory_limit=memory_limit,
+        schedules=schedules or None,
+        schedule_seed=schedule_seed,
+        junit=junit,
+        html=html,
+        baseline=baseline,
+        write_baseline=write_baseline,
+        fail_unchecked=bool(fail_unchecked),
+        filter=filter,
+        plugin=_listed(plugins),
+        threads=threads,
+    )
 
-    def result(row: dict[str, Any], report: str, text: str) -> RunResult:
-        found = row["failure"]
-        failure = found and Failure(found["kind"], found["line"], found["ranks"], found["message"], text)
-        costs = row["traffic"], row["collectives"], row["seconds"]
-        return RunResult(row["name"], row["status"], failure, *costs, row.get("error", ""), row.get("drift"), report)
+    def result(row: _Row) -> RunResult:
+        data, found = row.data, row.data["failure"]
+        failure = found and Failure(
+            found["kind"], found["line"], found["ranks"], found["message"], data.get("statement", ""), row.location
+        )
+        title = f"{row.status.upper()} {escape_controls(data['name'])}"
+        return RunResult(
+            data["name"],
+            row.status,
+            failure,
+            data["traffic"],
+            data["collectives"],
+            data["seconds"],
+            reason=row.message if row.status == "invalid" or (row.status == "fail" and not failure) else "",
+            drift=data.get("drift"),
+            report=f"{title}: {row.message}" if row.status == "pass" else f"{title}\n{row.details}".rstrip(),
+            unchecked=row.unchecked,
+            known=row.known,
+        )
 
-    return job.results(result(*row) for row in _rows(printed))
+    return job.results(map(result, rows))
 
 
 def check(
@@ -136,16 +234,56 @@ def check(
     seed: int = 0,
     filter: str = "",
     calls: int = 64,
+    all: bool = False,
+    variants: bool = False,
+    emit: FilePath | None = None,
+    junit: FilePath | None = None,
+    html: FilePath | None = None,
+    baseline: FilePath | None = None,
+    write_baseline: FilePath | None = None,
+    fail_unchecked: bool = False,
+    plugins: FilePath | Iterable[FilePath] = (),
+    threads: int | None = None,
 ) -> Results[CheckResult]:
-    """Checks the rules in rule files; or the strategy of `op`, a name or an `Op`, on `calls` sampled calls."""
-    job, names = _named_ops(rule_files, op, ops)
+    """Checks the rules in rule files; or the strategy of `op`, a name or an `Op`, on `calls` sampled calls.
 
-    def result(row: dict[str, Any], report: str, cause: str) -> CheckResult:
-        rules = [RuleResult(rule["rule"], rule["verdict"], rule["counterexample"]) for rule in row["rules"]]
-        return CheckResult(row["name"], row["status"], rules, row["seconds"], row.get("error", cause), report=report)
+    The options are the flags of `shardsim check`.
 
+    Args:
+        all: Checks the strategy of every op.
+        variants: Also checks the in-place, `out=` and foreach variants of `op`.
+        emit: A file for scenarios that replay the counterexamples.
+    """
+    job, names = _named_ops([] if all and rule_files is None and op is None else rule_files, op, ops)
+    rows = job.rows(
+        "check",
+        op=names,
+        all=bool(all),
+        no_variants=not variants,
+        seed=seed,
+        calls=calls,
+        emit=emit,
+        junit=junit,
+        html=html,
+        baseline=baseline,
+        write_baseline=write_baseline,
+        fail_unchecked=bool(fail_unchecked),
+        filter=filter,
+        plugin=_listed(plugins),
+        threads=threads,
+    )
     return job.results(
-        result(*row) for row in _rows(_engine.check(job.registry, job.sources, names, filter, seed, calls))
+        CheckResult(
+            row.data["name"],
+            row.status,
+            [RuleResult(rule["rule"], rule["verdict"], rule["counterexample"]) for rule in row.data["rules"]],
+            row.data["seconds"],
+            row.reason,
+            report=row.report,
+            unchecked=row.unchecked,
+            known=row.known,
+        )
+        for row in rows
     )
 
 
@@ -156,12 +294,14 @@ def discover(
     ops: Iterable[Definition] = (),
     seed: int = 0,
     filter: str = "",
+    plugins: FilePath | Iterable[FilePath] = (),
+    threads: int | None = None,
 ) -> Results[Discovery]:
     """Finds the one-axis rules that hold for the call in each rule file, or for `op`, a name or an `Op`."""
     job, names = _named_ops(rule_files, op, ops)
     return job.results(
-        Discovery(row["name"], row["status"], row["rules"], row.get("missing", []), row.get("error", cause))
-        for row, _, cause in _rows(_engine.discover(job.registry, job.sources, names, filter, seed))
+        Discovery(row.data["name"], row.status, row.data["rules"], row.data.get("missing", []), row.reason)
+        for row in job.rows("discover", op=names, seed=seed, filter=filter, plugin=_listed(plugins), threads=threads)
     )
 
 
@@ -172,11 +312,19 @@ def explain(
     filter: str = "",
     mesh: int | Sequence[int] | None = None,
     strict: bool = False,
+    planner: str = "direct",
+    plugins: FilePath | Iterable[FilePath] = (),
+    threads: int | None = None,
 ) -> Results[Explanation]:
     """For each line: the candidates, their costs, the choice and its collectives. Nothing is computed."""
     job = _Job(scenarios, ops)
-    statuses = {"refused": "fail", "invalid": "invalid"}
-    return job.results(
-        Explanation(row["name"], statuses.get(row["status"], "pass"), row, report, cause)
-        for row, report, cause in _rows(_engine.explain(job.registry, job.sources, filter, _sizes(mesh), strict))
+    rows = job.rows(
+        "explain",
+        mesh=_sizes(mesh),
+        strict=bool(strict),
+        planner=planner,
+        filter=filter,
+        plugin=_listed(plugins),
+        threads=threads,
     )
+    return job.results(Explanation(row.data["name"], row.status, row.data, row.report, row.message) for row in rows)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar, overload
 
 
@@ -20,12 +21,29 @@ def plain_json(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
+@dataclass(frozen=True)
+class Unchecked:
+    """Something that you asked about and nothing judged."""
+
+    subject: str
+    reason: str
+
+    def __str__(self) -> str:
+        return escape_controls(f"{self.subject}: {self.reason}")
+
+
+def escape_controls(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
+
+
 class Result:
     """The outcome for one scenario, rule file or op. `str` gives the whole report."""
 
     name: str
     #: `pass`, `fail`, `invalid` or `untested`.
     status: str
+    #: Whether it fails only in ways that the baseline lists.
+    known: bool = False
 
     @property
     def headline(self) -> str:
@@ -35,8 +53,14 @@ class Result:
     def __bool__(self) -> bool:
         return self.status == "pass"
 
+    def require(self) -> None:
+        """Raises AssertionError, with the whole report, unless it passed or the baseline lists its failure."""
+        __tracebackhide__ = True
+        if not (self or self.known):
+            raise AssertionError(str(self))
+
     def __repr__(self) -> str:
-        return f"<{self.status.upper()} {self.name}{': ' if self.headline else ''}{self.headline}>"
+        return escape_controls(f"<{self.status.upper()} {self.name}{': ' if self.headline else ''}{self.headline}>")
 
 
 @dataclass(frozen=True)
@@ -48,6 +72,8 @@ class Failure:
     message: str
     #: The text of that line. In an exported scenario it ends in the Python source location.
     text: str = ""
+    #: That line's place in its file, as `file:line`.
+    location: str = ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,21 +86,23 @@ class RunResult(Result):
     traffic: int
     collectives: int
     seconds: float
-    #: Why the scenario is invalid.
+    #: Why the scenario is invalid, or fails for what was not checked.
     reason: str = ""
     #: With `drift=True`, how far the results are from a wholly unsharded run's.
     drift: float | None = None
     report: str = ""
+    unchecked: list[Unchecked] = field(default_factory=list)
+    known: bool = False
 
     @property
     def headline(self) -> str:
-        if self or self.failure is None:
+        if self or self.reason or self.failure is None:
             return self.reason
         quoted = f" ({self.failure.text})" if self.failure.text else ""
         return f"{self.failure.kind} at line {self.failure.line}{quoted}: {self.failure.message}"
 
     def __str__(self) -> str:
-        return self.report
+        return "\n".join([self.report, *(f"  unchecked: {entry}" for entry in self.unchecked)])
 
 
 @dataclass(frozen=True)
@@ -101,6 +129,8 @@ class CheckResult(Result):
     source: str = ""
     notes: list[str] = field(default_factory=list)
     report: str = ""
+    unchecked: list[Unchecked] = field(default_factory=list)
+    known: bool = False
 
     @property
     def refuted(self) -> list[str]:
@@ -114,6 +144,7 @@ class CheckResult(Result):
         """The row that `--json` prints."""
         rules = [{"rule": r.rule, "verdict": r.verdict, "counterexample": r.counterexample} for r in self.rules]
         row = {"name": self.name, "status": self.status, "rules": rules, "seconds": round(self.seconds, 6)}
+        row["unchecked"] = [asdict(entry) for entry in self.unchecked]
         extras = {"reason": self.reason, "source": self.source, "notes": self.notes}
         return json.dumps(plain_json(row | {key: value for key, value in extras.items() if value}))
 
@@ -125,6 +156,7 @@ class CheckResult(Result):
         for rule in self.rules:
             if rule.verdict == "refuted":
                 lines += [f"  refuted: {rule.rule}", textwrap.indent(rule.details, "    ")]
+        lines += [f"  unchecked: {entry}" for entry in self.unchecked]
         return "\n".join(lines + [f"  note: {note}" for note in self.notes])
 
 
@@ -188,11 +220,11 @@ class Results(Sequence[R]):
 
     @property
     def failed(self) -> list[R]:
-        """Those that failed or are invalid."""
-        return [result for result in self._results if result.status in ("fail", "invalid")]
+        """Those that are invalid, or failed in a way that the baseline does not list."""
+        return [result for result in self._results if result.status in ("fail", "invalid") and not result.known]
 
     def __bool__(self) -> bool:
-        return any(self._results) and not self.failed
+        return any(result or result.known for result in self._results) and not self.failed
 
     def require(self) -> None:
         """Raises AssertionError, with the whole report of each failure, unless these results are true."""
@@ -201,7 +233,7 @@ class Results(Sequence[R]):
             raise AssertionError("\n".join([self._counts(), *map(str, self.failed or self._results)]))
 
     def _counts(self) -> str:
-        counts = Counter(result.status for result in self._results)
+        counts = Counter("known" if result.known else result.status for result in self._results)
         return ", ".join(f"{count} {status}" for status, count in counts.items()) or "no results"
 
     def __repr__(self) -> str:

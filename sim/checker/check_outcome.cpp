@@ -112,7 +112,7 @@ class RowWriter {
     }
     json.set("calls", report.calls).set("runs", report.runs).set("cache_key", missing);
     add_unchecked(report.unchecked);
-    if (report.calls == 0) notes_ += "no call of this op could be drawn; give it samples\n";
+    if (report.calls == 0) add_unchecked({{outcome_.row.name, "no call of this op could be drawn; give it samples"}});
     scope_ = fmt::format(" of {}", counted(report.calls, "call"));
     trials_ += report.runs;
   }
@@ -142,7 +142,7 @@ class RowWriter {
 
   void add_untested(const RuleReport& report) {
     untested_.add(Node::map().set("rule", report.rule).set("reason", report.passed_over));
-    notes_ += fmt::format("untested: {}  ({})\n", report.rule, report.passed_over);
+    outcome_.row.unchecked.push_back({report.rule, report.passed_over});
   }
 
   void add_finding(const std::string& finding, const std::string& details) {

@@ -52,6 +52,7 @@ class Monitor::Watch final : private Network::Handler {
     for (int process = 0; process <= last_; ++process) {
       if (process == self_ || watches(self_) || watches(process)) sightings_[process].link = Link::open;
     }
+    if (!options.watches) return;
     try {
       network_ = join_network(job, *this, options.catch_signals);
       armed_ = true;

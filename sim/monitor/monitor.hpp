@@ -15,6 +15,8 @@ struct MonitorOptions {
   double timeout = 30;
   /// Whether SIGINT and SIGTERM print where everyone is before they end the job.
   bool catch_signals = true;
+  /// Without it the monitor starts no thread, and never ends the job.
+  bool watches = true;
 };
 
 /// Watches the processes of a job from a thread and sockets of its own. When one dies, stops or is

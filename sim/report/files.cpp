@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <set>
 
 #include "tensor/error.hpp"
 
@@ -62,6 +64,36 @@ void write_file_atomically(const std::string& path, std::string_view text) {
     if (error != 0) std::remove(draft.c_str());
   }
   if (error != 0) reject_path(path, std::strerror(error));
+}
+
+bool try_to_write(const std::string& path, std::string_view text, std::vector<std::string>& errors) {
+  try {
+    write_file_atomically(path, text);
+    return true;
+  } catch (const InvalidInput& error) {
+    errors.emplace_back(error.what());
+    return false;
+  }
+}
+
+bool is_one_of(const std::string& path, const std::vector<std::string>& files) {
+  if (path.empty() || is_stream(path)) return false;
+  std::error_code ignored;
+  // As the writer reads it, for which `missing/../a.yaml` is `a.yaml`.
+  const fs::path target = fs::weakly_canonical(fs::absolute(path), ignored);
+  return fs::exists(target, ignored) && std::any_of(files.begin(), files.end(), [&](const std::string& file) {
+           return fs::equivalent(target, file, ignored);
+         });
+}
+
+void check_all_differ(const std::vector<std::string>& paths) {
+  std::set<fs::path> targets;
+  for (const std::string& path : paths) {
+    if (path.empty() || is_stream(path)) continue;
+    std::error_code error;
+    const fs::path target = fs::weakly_canonical(fs::absolute(path), error);
+    if (!error && !targets.insert(target).second) reject("{}: two reports would be written to this one file", path);
+  }
 }
 
 void check_writable(const std::string& path) {

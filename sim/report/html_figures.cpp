@@ -265,4 +265,16 @@ std::string traffic_figures(const std::vector<const Plan*>& plans, int ranks) {
               : "<p><small>There are too many messages to draw from rank to rank.</small></p>");
 }
 
+std::string html_table(const std::string& title, const std::vector<std::vector<std::string>>& rows) {
+  constexpr size_t kShownRows = 300;
+  if (rows.size() < 2) return "";
+  std::string html = fmt::format("<h3>{}</h3><table class=list>", escape_markup(title));
+  for (size_t index = 0; index < std::min(rows.size(), kShownRows); ++index) {
+    html += "\n<tr>";
+    for (const std::string& cell : rows[index]) html += (index == 0 ? "<th>" : "<td>") + escape_markup(cell);
+  }
+  html += "</table>";
+  return rows.size() > kShownRows ? fmt::format("{}<small>and {} more</small>", html, rows.size() - kShownRows) : html;
+}
+
 }  // namespace shardsim

@@ -19,4 +19,7 @@ std::string wrong_elements_figure(const WrongElements& wrong);
 /// Bytes by kind of collective, and from each rank to each other.
 std::string traffic_figures(const std::vector<const Plan*>& plans, int ranks);
 
+/// Any text under a title. The first row is the heading, and rows past a few hundred are only counted.
+std::string html_table(const std::string& title, const std::vector<std::vector<std::string>>& rows);
+
 }  // namespace shardsim

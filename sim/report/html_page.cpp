@@ -7,6 +7,7 @@
 #include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
 #include "sim/scenario/records.hpp"
+#include "sim/scenario/text.hpp"
 
 namespace shardsim {
 namespace {
@@ -31,7 +32,7 @@ code, pre { font: 13px/1.45 ui-monospace, monospace; white-space: pre-wrap; over
 small, th { color: var(--faint); font-size: 12px; font-weight: normal }
 .totals { white-space: pre-line; margin: .3rem 0 .8rem }
 .bar { display: flex; gap: 2px; height: 12px } .bar span { min-width: 6px; border-radius: 3px }
-.fail, .invalid { background: var(--fail) } .pass { background: var(--pass) } .known { background: var(--known) }
+.fail, .invalid { background: var(--fail) } .pass { background: var(--pass) } .known, .untested { background: var(--known) }
 .status { flex: 0 0 4rem; border-radius: 4px; color: #fff; font-size: 12px; text-align: center }
 .head { display: flex; flex-wrap: wrap; gap: 0 .7rem; align-items: baseline; padding: .35rem 0; border-top: 1px solid var(--line) }
 .name { flex: 1 1 12rem; overflow-wrap: anywhere }
@@ -40,8 +41,9 @@ summary.head { cursor: pointer } summary.head:hover { background: #8881 }
 .body { padding: 0 0 1.2rem 1.3rem; overflow-x: auto }
 pre { margin: .5rem 0; padding: .6rem .8rem; background: #8881; border-left: 3px solid var(--fail) }
 table { border-collapse: collapse } th, td { padding: .15rem .5rem } .n { text-align: right; white-space: nowrap }
-.lines { width: 100% } .lines th { text-align: left } .lines td, .list td { border-top: 1px solid var(--line); vertical-align: top }
-.failing { background: #c6282822 }
+.lines { width: 100%; table-layout: fixed } .lines th:first-child { width: 1.8rem } .lines th, .list th { text-align: left } .lines td, .list td { border-top: 1px solid var(--line); vertical-align: top }
+.failing { background: #c6282822; outline: none } .passing > summary { cursor: pointer; color: var(--faint); font-size: 13px }
+.list td { overflow-wrap: anywhere } .passed pre { border-color: var(--pass) }
 .figures { display: flex; flex-wrap: wrap; gap: 1rem 2.2rem; align-items: flex-start }
 figure { margin: 0; max-width: 100%; overflow-x: auto } figcaption { margin-bottom: .2rem }
 .layout td, .traffic td, .elements td { border: 2px solid Canvas; text-align: center; white-space: nowrap; font-size: 12px }
@@ -55,18 +57,21 @@ figure { margin: 0; max-width: 100%; overflow-x: auto } figcaption { margin-bott
 <h1>shardsim report</h1>
 )";
 
-std::string heading(const ScenarioResult& result, bool known) {
-  const bool invalid = result.status == Status::invalid;
-  const char* status = invalid ? "invalid" : known ? "known" : result.status == Status::fail ? "fail" : "pass";
-  std::string facts = to_string(location_of(result));
-  if (!invalid) {
-    facts = fmt::format("{}{} \u00B7 mesh {} \u00B7 {:.1f} ms",
-                        result.failure && result.status == Status::pass ? "as expected, " : "",
-                        result.failure ? headline(*result.failure) : traffic_text(result), to_string(result.mesh),
-                        result.seconds * 1e3);
+std::string heading(const Row& row, bool known, const ScenarioResult* scenario) {
+  std::vector<std::string> facts;
+  if (row.status == Row::Status::invalid) {
+    facts = {to_string(SourceLocation{row.file, row.line})};
+  } else {
+    const bool has_headline = scenario != nullptr && scenario->status == Status::fail;
+    facts = {has_headline ? headline(*scenario->failure) : excerpt(row.message)};
+    if (!row.unchecked.empty()) facts.push_back(fmt::format("{} unchecked", row.unchecked.size()));
+    if (scenario != nullptr) facts.push_back("mesh " + to_string(scenario->mesh));
+    facts.push_back(fmt::format("{:.1f} ms", row.seconds * 1e3));
   }
-  return fmt::format(R"(<span class="status {0}">{0}</span><span class=name>{1}</span><small>{2}</small>)", status,
-                     escape_markup(result.name), escape_markup(facts));
+  std::erase(facts, "");
+  return fmt::format(R"(<span class="status {0}">{0}</span><span class=name>{1}</span><small>{2}</small>)",
+                     known ? "known" : to_string(row.status), escape_markup(row.name),
+                     escape_markup(joined(facts, " \u00B7 ")));
 }
 
 /// One item a line, cut short.
@@ -78,7 +83,7 @@ std::string item_lines(const std::vector<std::string>& items) {
   return html;
 }
 
-std::string line_row(const LineTrace& line, bool failing) {
+std::string line_row(const LineTrace& line, std::string_view attributes) {
   std::vector<std::string> results;
   for (const auto& [name, spec] : line.results) results.push_back(fmt::format("{}: {}", name, to_string(spec)));
   std::vector<std::string> collectives;
@@ -89,26 +94,42 @@ std::string line_row(const LineTrace& line, bool failing) {
                                         to_string(step.to), format_bytes(step.cost.traffic)));
     }
   }
-  return fmt::format("<tr{}><td class=n><small>{}</small><td><code>{}</code><td>{}<td>{}\n",
-                     failing ? " class=failing" : "", line.number,
+  return fmt::format("<tr{}><td class=n><small>{}</small><td><code>{}</code><td>{}<td>{}\n", attributes, line.number,
                      line.number == 0 ? "<small>inputs</small>" : escape_markup(line.text), item_lines(results),
                      item_lines(collectives));
 }
 
-/// A run ends at its failure, so a long program that failed shows its last lines.
-std::string lines_table(const ScenarioResult& result) {
-  if (result.lines.empty()) return "";
-  const size_t shown = std::min(result.lines.size(), kShownLines);
-  const size_t first = result.failure ? result.lines.size() - shown : 0;
-  std::string html = "<table class=lines><tr><th><th>Line<th>Results<th>Collectives\n";
-  for (size_t i = first; i < first + shown; ++i) {
-    html += line_row(result.lines[i], result.failure && result.failure->line == result.lines[i].number);
-  }
-  html += "</table>";
-  if (shown < result.lines.size())
-    html +=
-        fmt::format("<small>The {} {} of {} lines.</small>", first > 0 ? "last" : "first", shown, result.lines.size());
-  return html;
+std::string lines_table(const std::string& rows) {
+  return "<table class=lines><tr><th><th>Line<th>Results<th>Collectives\n" + rows + "</table>";
+}
+
+/// A run ends at its failure, so the lines before that one passed, and are folded. `focus` opens the page on it.
+std::string program_lines(const ScenarioResult& result, bool focus) {
+  const std::vector<LineTrace>& lines = result.lines;
+  if (lines.empty()) return "";
+  const auto failing = std::find_if(lines.begin(), lines.end(), [&](const LineTrace& line) {
+    return result.failure && result.failure->line == line.number &&
+           (line.number > 0 || result.failure->kind != FailureKind::expectation);
+  });
+  const auto passing = static_cast<size_t>(failing - lines.begin());
+  const size_t shown = std::min(passing, kShownLines);
+  const size_t first = result.failure ? passing - shown : 0;
+  std::string rows;
+  for (size_t i = first; i < first + shown; ++i) rows += line_row(lines[i], "");
+  std::string html = lines_table(rows);
+  if (shown < passing)
+    html += fmt::format("<small>The {} {} of {} lines.</small>", first > 0 ? "last" : "first", shown, passing);
+  if (!result.failure) return html;
+
+  const std::string folded =
+      passing > 1 ? fmt::format("The inputs, and {} that passed", counted(static_cast<int64_t>(passing) - 1, "line"))
+                  : "The inputs";
+  html = passing == 0 ? "" : fmt::format("<details class=passing><summary>{}</summary>{}</details>", folded, html);
+  const char* attributes = focus ? " class=failing tabindex=-1 autofocus" : " class=failing";
+  if (failing != lines.end()) return html + lines_table(line_row(*failing, attributes));
+  // Ranks that disagree never finish their line, which so leaves no trace.
+  if (result.failing_text.empty()) return html;
+  return html + lines_table(line_row({result.failure->line, result.failing_text, {}, {}}, attributes));
 }
 
 /// Tensors that lie alike share a figure.
@@ -139,14 +160,24 @@ std::string titled_figures(std::string_view title, const std::string& figures) {
   return figures.empty() ? "" : fmt::format("<h3>{}</h3><div class=figures>{}</div>", title, figures);
 }
 
-std::string details(const ScenarioResult& result, const std::string& repeat_command) {
-  std::string html = result.failure || result.status == Status::invalid
-                         ? fmt::format("<pre>{}</pre>", escape_markup(explain_result(result, repeat_command)))
-                         : fmt::format("<small>{}</small>", escape_markup(to_string(result.source)));
-  html += lines_table(result);
+std::string details(const Row& row) {
+  std::string html;
+  if (!row.details.empty() || (row.status != Row::Status::pass && !row.message.empty()))
+    html = fmt::format("<pre>{}</pre>", escape_markup(row.details.empty() ? row.message : row.details));
+  if (row.details.empty())
+    html += fmt::format("<small>{}</small>", escape_markup(to_string(SourceLocation{row.file, row.line})));
+  std::vector<std::vector<std::string>> unchecked = {{"What", "Why"}};
+  for (const auto& [subject, reason] : row.unchecked) unchecked.push_back({subject, reason});
+  return html + html_table("Not checked", unchecked);
+}
+
+std::string pictures(const ScenarioResult& result, bool focus) {
+  std::string html = program_lines(result, focus);
   if (result.failure && result.failure->wrong) {
     const WrongElements& wrong = *result.failure->wrong;
-    html += titled_figures("Wrong elements", wrong_elements_figure(wrong) + layout_figure("Held by", wrong.spec));
+    const bool of_replicas = result.failure->kind == FailureKind::replica_mismatch;
+    html += titled_figures(of_replicas ? "Elements on which replicas differ" : "Wrong elements",
+                           wrong_elements_figure(wrong) + layout_figure("Held by", wrong.spec));
   }
   std::vector<const Plan*> plans;
   for (const LineTrace& line : result.lines) {
@@ -159,17 +190,27 @@ std::string details(const ScenarioResult& result, const std::string& repeat_comm
 }  // namespace
 
 void HtmlPage::add(const ScenarioResult& result, bool known, const std::string& repeat_command) {
-  Group& group = result.status == Status::pass ? passed_ : known ? known_ : failed_;
+  add(row_of(result, repeat_command), known, &result, "");
+}
+
+void HtmlPage::add(const Row& row, bool known, const ScenarioResult* scenario, const std::string& more) {
+  const bool passed = row.status == Row::Status::pass;
+  Group& group = passed && row.unchecked.empty()                 ? passed_
+                 : passed || row.status == Row::Status::untested ? unchecked_
+                 : known                                         ? known_
+                                                                 : failed_;
   ++group.count;
   if (group.count > kListedScenarios) {
     ++group.left_out;
   } else if (group.html.size() > kDetailedBytes) {
     ++group.summarised;
-    group.html += fmt::format("<div class=head>{}</div>\n", heading(result, known));
+    group.html += fmt::format("<div class=head>{}</div>\n", heading(row, known, scenario));
   } else {
     const bool open = &group == &failed_ && group.count <= kOpenFailures;
-    group.html += fmt::format("<details{}><summary class=head>{}</summary><div class=body>{}</div></details>\n",
-                              open ? " open" : "", heading(result, known), details(result, repeat_command));
+    group.html +=
+        fmt::format("<details{}><summary class=head>{}</summary><div class=\"body{}\">{}{}{}</div></details>\n",
+                    open ? " open" : "", heading(row, known, scenario), passed ? " passed" : "", details(row),
+                    scenario != nullptr ? pictures(*scenario, open && group.count == 1) : "", more);
   }
 }
 
@@ -189,10 +230,11 @@ std::string HtmlPage::render(const std::string& summary) const {
   const auto share = [](const Group& group, const char* status) {
     return group.count == 0 ? "" : fmt::format("<span class={} style=\"flex:{}\"></span>", status, group.count);
   };
-  return fmt::format("{}<p class=totals>{}</p><div class=bar>{}{}{}</div>\n{}{}{}</body></html>\n", kHead,
-                     escape_markup(summary), share(failed_, "fail"), share(known_, "known"), share(passed_, "pass"),
-                     render(failed_, "Failed or invalid"), render(known_, "Known from the baseline"),
-                     render(passed_, "Passed"));
+  return fmt::format(
+      "{}<p class=totals>{}</p><div class=bar>{}</div>\n{}</body></html>\n", kHead, escape_markup(summary),
+      share(failed_, "fail") + share(known_, "known") + share(unchecked_, "untested") + share(passed_, "pass"),
+      render(failed_, "Failed or invalid") + render(known_, "Known from the baseline") +
+          render(unchecked_, "Not wholly checked") + render(passed_, "Passed"));
 }
 
 }  // namespace shardsim

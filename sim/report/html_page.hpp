@@ -3,15 +3,18 @@
 #include <cstdint>
 #include <string>
 
+#include "sim/report/ledger.hpp"
 #include "sim/verify/run.hpp"
 
 namespace shardsim {
 
-/// The self-contained page of `run --html`. Past a budget, scenarios are only listed, and then only counted.
+/// The self-contained page of `--html`. Past a budget, rows are only listed, and then only counted.
 class HtmlPage {
  public:
   /// `known` says that the baseline lists its failure.
   void add(const ScenarioResult& result, bool known, const std::string& repeat_command);
+  /// Any command's row. After its details come the pictures of `scenario`, if given, and the markup `more`.
+  void add(const Row& row, bool known, const ScenarioResult* scenario, const std::string& more);
 
   std::string render(const std::string& summary) const;
 
@@ -28,6 +31,8 @@ class HtmlPage {
 
   Group failed_;
   Group known_;
+  /// Untested rows, and passes that leave something unchecked.
+  Group unchecked_;
   Group passed_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "sim/report/files.hpp"
@@ -38,6 +39,8 @@ struct Tally {
   int64_t known = 0;
   int64_t invalid = 0;
   int64_t untested = 0;
+  int64_t unchecked = 0;
+  int64_t rows_with_unchecked = 0;
   double seconds = 0;
 };
 
@@ -45,6 +48,8 @@ Tally tally(const std::vector<Row>& rows, const Ledger& ledger) {
   Tally sum;
   for (const Row& row : rows) {
     sum.seconds += row.seconds;
+    sum.unchecked += std::ssize(row.unchecked);
+    if (!row.unchecked.empty()) ++sum.rows_with_unchecked;
     if (row.status == Row::Status::pass) ++sum.passed;
     if (row.status == Row::Status::fail) ++(ledger.is_known(row) ? sum.known : sum.failed);
     if (row.status == Row::Status::invalid) ++sum.invalid;
@@ -53,17 +58,39 @@ Tally tally(const std::vector<Row>& rows, const Ledger& ledger) {
   return sum;
 }
 
-std::string junit_case(const Row& row, bool known, const std::string& suite) {
-  std::string xml =
-      fmt::format(R"(    <testcase name="{}" classname="{}" time="{:.6f}")", escape_markup(printable(row.name)),
-                  escape_markup(row.file.empty() ? suite : row.file), row.seconds);
+/// Numbers namesakes, since GitLab shows only the last of them and so would hide a failure.
+class UniqueNames {
+ public:
+  std::string claim(const std::string& name) {
+    std::string unique = name;
+    int64_t& namesakes = namesakes_[name];
+    while (!taken_.insert(unique).second) unique = fmt::format("{} ({})", name, ++namesakes + 1);
+    return unique;
+  }
+
+ private:
+  std::set<std::string> taken_;
+  std::map<std::string, int64_t> namesakes_;
+};
+
+std::string junit_case(const Row& row, bool known, const std::string& suite, UniqueNames& names) {
+  std::string xml = fmt::format(R"(    <testcase name="{}" classname="{}" time="{:.6f}")",
+                                names.claim(escape_markup(printable(row.name))),
+                                escape_markup(row.file.empty() ? suite : row.file), row.seconds);
   if (!row.file.empty()) xml += fmt::format(R"( file="{}" line="{}")", escape_markup(row.file), row.line);
-  if (row.status == Row::Status::pass) return xml + "/>\n";
-  const char* element = known || row.status == Row::Status::untested ? "skipped"
-                        : row.status == Row::Status::fail            ? "failure"
-                                                                     : "error";
-  return fmt::format("{0}>\n      <{1} message=\"{2}{3}\">{4}</{1}>\n    </testcase>\n", xml, element,
-                     known ? "in the baseline: " : "", escape_markup(row.message), escape_markup(row.details));
+  std::string children;
+  if (row.status != Row::Status::pass) {
+    const char* element = known || row.status == Row::Status::untested ? "skipped"
+                          : row.status == Row::Status::fail            ? "failure"
+                                                                       : "error";
+    children = fmt::format("      <{0} message=\"{1}{2}\">{3}</{0}>\n", element, known ? "in the baseline: " : "",
+                           escape_markup(row.message), escape_markup(row.details));
+  }
+  std::string unchecked;
+  for (const auto& [subject, reason] : row.unchecked)
+    unchecked += fmt::format("unchecked: {}: {}\n", printable(subject), printable(reason));
+  if (!unchecked.empty()) children += fmt::format("      <system-out>{}</system-out>\n", escape_markup(unchecked));
+  return children.empty() ? xml + "/>\n" : fmt::format("{}>\n{}    </testcase>\n", xml, children);
 }
 
 }  // namespace
@@ -88,24 +115,28 @@ bool Ledger::is_known(const Row& row) const {
 }
 
 Ledger::Closing Ledger::close() const {
-  if (!files_.junit.empty()) write_file_atomically(files_.junit, junit_xml());
-  if (rows_.empty()) return {kExitBadInput, fmt::format("no {} found, so nothing was verified\n", noun_)};
-
-  const Tally sum = tally(rows_, *this);
   Closing closing;
-  if (sum.failed > 0 || sum.passed + sum.known == 0) closing.exit_status = kExitFailed;
-  if (sum.invalid > 0) closing.exit_status = kExitBadInput;
+  if (!files_.junit.empty()) try_to_write(files_.junit, junit_xml(), closing.errors);
+  if (rows_.empty())
+    return {kExitBadInput, fmt::format("no {} found, so nothing was verified\n", noun_), closing.errors};
 
   if (!files_.baseline.empty()) closing.summary = compare_with_baseline();
-  if (!files_.write_baseline.empty()) {
-    write_file_atomically(files_.write_baseline, baseline_text(findings_of(rows_)));
+  if (!files_.write_baseline.empty() &&
+      try_to_write(files_.write_baseline, baseline_text(findings_of(rows_)), closing.errors)) {
     closing.summary += fmt::format("wrote the baseline {}\n", printable(files_.write_baseline));
   }
+  const Tally sum = tally(rows_, *this);
+  if (sum.failed > 0 || sum.passed + sum.known == 0) closing.exit_status = kExitFailed;
+  if (sum.invalid > 0 || !closing.errors.empty()) closing.exit_status = kExitBadInput;
+
   closing.summary += fmt::format("{}: {} passed", counted(static_cast<int64_t>(rows_.size()), noun_), sum.passed);
   if (sum.failed > 0) closing.summary += fmt::format(", {} failed", sum.failed);
   if (sum.known > 0) closing.summary += fmt::format(", {} known from the baseline", sum.known);
   if (sum.invalid > 0) closing.summary += fmt::format(", {} invalid", sum.invalid);
   if (sum.untested > 0) closing.summary += fmt::format(", {} untested", sum.untested);
+  if (sum.unchecked > 0)
+    closing.summary +=
+        fmt::format("; {} unchecked in {}", counted(sum.unchecked, "part"), counted(sum.rows_with_unchecked, noun_));
   closing.summary += '\n';
   return closing;
 }
@@ -148,7 +179,8 @@ std::string Ledger::junit_xml() const {
                   sum.failed, sum.invalid, sum.known + sum.untested, sum.seconds);
   std::string xml =
       fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0}>\n", attributes);
-  for (const Row& row : rows) xml += junit_case(row, is_known(row), suite);
+  UniqueNames names;
+  for (const Row& row : rows) xml += junit_case(row, is_known(row), suite, names);
   return xml + "  </testsuite>\n</testsuites>\n";
 }
 

@@ -54,8 +54,10 @@ class Ledger {
     int exit_status = kExitPassed;
     /// Lines for a person: the counts, and how the findings compare with the baseline.
     std::string summary;
+    /// Why files could not be written. One such file does not stop the others.
+    std::vector<std::string> errors = {};
   };
-  /// Writes the files. No row at all, or an invalid one, gives `kExitBadInput`. A failure that is not
+  /// Writes the files. No row at all, an invalid one or an error gives `kExitBadInput`. A failure that is not
   /// known gives `kExitFailed`, and so do rows that are all untested.
   Closing close() const;
 

@@ -4,9 +4,7 @@
 #include <cstdint>
 
 namespace shardsim {
-namespace {
 
-/// The length of the UTF-8 character that starts `text`; 0 if it is broken, or XML forbids it.
 size_t character_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   if (lead < 0x80) return lead >= ' ' || lead == '\n' || lead == '\t' ? 1 : 0;
@@ -21,8 +19,6 @@ size_t character_length(std::string_view text) {
   const bool allowed = code < 0xD800 || (code >= 0xE000 && code < 0xFFFE) || (code >= 0x10000 && code < 0x110000);
   return allowed && code >= kLowestOfLength[length] ? length : 0;
 }
-
-}  // namespace
 
 std::string escape_markup(std::string_view text) {
   constexpr std::string_view kSpecial = "<>&\"'";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/report/outcome.hpp"
 #include "sim/report/terminal.hpp"
 #include "sim/scenario/records.hpp"
 #include "sim/scenario/text.hpp"
@@ -9,7 +10,16 @@
 namespace shardsim {
 namespace {
 
-/// Two columns; a value of several lines stays in its column.
+/// Names the statement, not its number or its comment, so that edits elsewhere do not make a failure new.
+std::string finding_of(const ScenarioResult& result) {
+  std::string finding(to_string(result.failure->kind));
+  const std::string_view text = result.failing_text;
+  if (!text.empty()) finding += fmt::format(" at {}", trimmed(text.substr(0, text.find('#'))));
+  return finding;
+}
+
+}  // namespace
+
 std::string labelled_lines(const std::vector<std::pair<std::string, std::string>>& rows) {
   size_t width = 0;
   for (const auto& [label, value] : rows) width = std::max(width, label.size());
@@ -22,8 +32,6 @@ std::string labelled_lines(const std::vector<std::pair<std::string, std::string>
   }
   return text;
 }
-
-}  // namespace
 
 SourceLocation location_of(const ScenarioResult& result) {
   return {result.source.file, result.failing_file_line > 0 ? result.failing_file_line : result.source.line};
@@ -53,6 +61,27 @@ std::string explain_result(const ScenarioResult& result, const std::string& repe
   return fmt::format("{}: {}: {}\n{}", place, headline(failure), printable(failure.message), labelled_lines(rows));
 }
 
+Row row_of(const ScenarioResult& result, const std::string& repeat_command) {
+  Row row{.name = result.name,
+          .file = result.source.file,
+          .line = location_of(result).line,
+          .seconds = result.seconds,
+          .unchecked = result.unchecked};
+  if (result.failure || result.status == Status::invalid) row.details = explain_result(result, repeat_command);
+  if (result.status == Status::invalid) {
+    row.status = Row::Status::invalid;
+    row.message = result.error;
+  } else if (result.status == Status::fail) {
+    row.status = Row::Status::fail;
+    row.findings = {finding_of(result)};
+    row.message = fmt::format("{}: {}", headline(*result.failure), result.failure->message);
+  } else {
+    row.message = result.failure ? fmt::format("as expected, {}", headline(*result.failure)) : traffic_text(result);
+    if (result.drift) row.message += fmt::format(", drift {:.2g}", *result.drift);
+  }
+  return row;
+}
+
 Node failure_json(const Failure& failure) {
   Node ranks = Node::list();
   for (const int rank : failure.ranks) ranks.add(rank);
@@ -63,12 +92,6 @@ Node failure_json(const Failure& failure) {
       .set("message", failure.message);
 }
 
-Node unchecked_json(const std::vector<Unchecked>& unchecked) {
-  Node list = Node::list();
-  for (const auto& [subject, reason] : unchecked) list.add(Node::map().set("subject", subject).set("reason", reason));
-  return list;
-}
-
 std::string to_json(const ScenarioResult& result) {
   constexpr const char* kStatusNames[] = {"pass", "fail", "invalid"};
   Node row = Node::map();
@@ -76,6 +99,7 @@ std::string to_json(const ScenarioResult& result) {
   row.set("failure", result.failure ? failure_json(*result.failure) : Node());
   row.set("traffic", result.traffic).set("collectives", result.collectives).set("seconds", result.seconds);
   row.set("unchecked", unchecked_json(result.unchecked));
+  if (!result.failing_text.empty()) row.set("statement", result.failing_text);
   if (result.drift) row.set("drift", *result.drift);
   if (result.status == Status::invalid) row.set("error", result.error);
   return to_json(row);

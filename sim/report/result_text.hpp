@@ -1,11 +1,17 @@
 #pragma once
 
 #include <string>
+#include <utility>
+#include <vector>
 
+#include "sim/report/ledger.hpp"
 #include "sim/scenario/node.hpp"
 #include "sim/verify/run.hpp"
 
 namespace shardsim {
+
+/// Two columns; a value of several lines stays in its column.
+std::string labelled_lines(const std::vector<std::pair<std::string, std::string>>& rows);
 
 /// Where the failing line stands in its file; else where the scenario or its error does.
 SourceLocation location_of(const ScenarioResult& result);
@@ -20,8 +26,9 @@ std::string traffic_text(const ScenarioResult& result);
 /// and the command that repeats it, one a line.
 std::string explain_result(const ScenarioResult& result, const std::string& repeat_command);
 
+Row row_of(const ScenarioResult& result, const std::string& repeat_command);
+
 Node failure_json(const Failure& failure);
-Node unchecked_json(const std::vector<Unchecked>& unchecked);
 
 /// The row of `run --json`.
 std::string to_json(const ScenarioResult& result);

@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "sim/report/markup.hpp"
+
 namespace shardsim {
 namespace {
 
@@ -25,11 +27,30 @@ void write_now(std::FILE* stream, std::string_view text) {
   std::fflush(stream);
 }
 
+/// Whether the UTF-8 for one of U+0080 to U+009F starts at `at`. A terminal obeys them as it does ESC.
+bool is_c1_control(std::string_view text, size_t at) {
+  return text[at] == '\xC2' && at + 1 < text.size() && (text[at + 1] & 0xE0) == 0x80;
+}
+
+/// The escape means the same character in a string of JSON or YAML.
+std::string with_c1_escaped(std::string_view text) {
+  std::string shown;
+  shown.reserve(text.size());
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (is_c1_control(text, at)) {
+      shown += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[++at]));
+    } else {
+      shown += text[at];
+    }
+  }
+  return shown;
+}
+
 void print_without_bar(std::FILE* stream, std::string_view text) {
   const std::lock_guard lock(screen_mutex);
   if (bar_is_shown) write_now(stderr, "\r\033[K");
   bar_is_shown = false;
-  write_now(stream, text);
+  write_now(stream, with_c1_escaped(text));
 }
 
 bool is_control(char c) { return std::iscntrl(static_cast<unsigned char>(c)) != 0; }
@@ -41,11 +62,11 @@ std::string shell_word(const std::string& word) {
   };
   if (!word.empty() && std::all_of(word.begin(), word.end(), is_safe)) return word;
   // Only $'...' can spell a control character.
-  const bool escapes = std::any_of(word.begin(), word.end(), is_control);
+  const bool escapes = std::any_of(word.begin(), word.end(), is_control) || printable(word) != word;
   std::string quoted = escapes ? "$'" : "'";
   for (const char c : word) {
-    if (escapes && (is_control(c) || c == '\'' || c == '\\')) {
-      quoted += fmt::format("\\{:03o}", static_cast<int>(c));
+    if (escapes && (is_control(c) || (c & 0x80) != 0 || c == '\'' || c == '\\')) {
+      quoted += fmt::format("\\{:03o}", static_cast<unsigned char>(c));
     } else {
       quoted += c == '\'' ? "'\\''" : std::string(1, c);
     }
@@ -71,14 +92,18 @@ void print_error(std::string_view text) { print_without_bar(stderr, text); }
 
 std::string printable(std::string_view text) {
   std::string shown;
-  for (const char c : text) {
-    if (is_control(c)) {
-      shown += c == '\n' ? "\\n" : c == '\t' ? " " : fmt::format("\\x{:02x}", static_cast<int>(c));
+  while (!text.empty()) {
+    const char c = text[0];
+    // A stray byte may be a control character too, to a terminal that does not read UTF-8.
+    const size_t length = is_control(c) ? 0 : character_length(text);
+    if (length == 0) {
+      shown += c == '\n' ? "\\n" : c == '\t' ? " " : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
     } else {
-      shown += c;
+      shown += text.substr(0, length);
     }
+    text.remove_prefix(std::max<size_t>(length, 1));
   }
-  return shown;
+  return with_c1_escaped(shown);
 }
 
 std::string shell_command(const std::vector<std::string>& words) {

@@ -6,6 +6,7 @@
 #include "collectives/hosting.hpp"
 #include "collectives/together.hpp"
 #include "sim/monitor/frame.hpp"
+#include "sim/report/report.hpp"
 #include "sim/report/terminal.hpp"
 
 namespace shardsim {
@@ -14,19 +15,46 @@ namespace {
 /// A note starts with its kind and an index.
 enum class Note : uint8_t { outcome, abridged_outcome, printed_up_to };
 
-Bytes make_note(Note kind, size_t index, const ScenarioOutcome* outcome = nullptr) {
+using Result = std::variant<ScenarioOutcome, Outcome>;
+
+void write_result(WireWriter& wire, const Result& result) {
+  wire.integer(static_cast<int64_t>(result.index()));
+  std::visit([&](const auto& outcome) { write_outcome(wire, outcome); }, result);
+}
+
+Result read_result(WireReader& wire, Planner planner) {
+  return wire.integer() == 0 ? Result(read_outcome(wire, planner)) : Result(read_outcome(wire));
+}
+
+/// Keeps what a report after an incident needs.
+void abridge(Result& result) {
+  if (auto* scenario = std::get_if<ScenarioOutcome>(&result)) return scenario->drop_pictures();
+  auto& outcome = std::get<Outcome>(result);
+  outcome.scenarios = std::string();
+  outcome.html = std::string();
+}
+
+void report(Reporter& reporter, Result result, bool is_printed) {
+  if (const auto* scenario = std::get_if<ScenarioOutcome>(&result))
+    return is_printed ? reporter.recall(scenario->result) : reporter.add(scenario->result, scenario->schedule);
+  auto& any_command = dynamic_cast<Report&>(reporter);
+  if (is_printed) return any_command.recall(std::get<Outcome>(std::move(result)));
+  any_command.add(std::get<Outcome>(std::move(result)));
+}
+
+Bytes make_note(Note kind, size_t index, const Result* result = nullptr) {
   WireWriter wire;
   wire.integer(static_cast<int64_t>(kind));
   wire.integer(static_cast<int64_t>(index));
-  if (outcome != nullptr) write_outcome(wire, *outcome);
+  if (result != nullptr) write_result(wire, *result);
   return wire.take();
 }
 
-Bytes outcome_note(size_t index, const ScenarioOutcome& outcome) {
-  Bytes note = make_note(Note::outcome, index, &outcome);
+Bytes outcome_note(size_t index, const Result& result) {
+  Bytes note = make_note(Note::outcome, index, &result);
   if (note.size() <= monitor::kMaxPayload) return note;
-  ScenarioOutcome abridged = outcome;
-  abridged.drop_pictures();
+  Result abridged = result;
+  abridge(abridged);
   return make_note(Note::abridged_outcome, index, &abridged);
 }
 
@@ -69,20 +97,27 @@ void ResultBook::pass_over(size_t index, Document::State why) {
 
 void ResultBook::add(size_t index, ScenarioOutcome outcome) {
   if (options_.html.empty()) outcome.drop_pictures();
-  if (job_.processes() > 1) monitor_.post_note(outcome_note(index, outcome));
-  if (job_.process() != 0) {
-    own_results_.integer(static_cast<int64_t>(index));
-    write_outcome(own_results_, outcome);
-  }
-  store(index, std::move(outcome), false);
+  share(index, std::move(outcome));
 }
 
-void ResultBook::store(size_t index, ScenarioOutcome outcome, bool abridged) {
+void ResultBook::add_outcome(size_t index, Outcome outcome) { share(index, std::move(outcome)); }
+
+void ResultBook::share(size_t index, Result result) {
+  if (job_.processes() > 1) monitor_.post_note(outcome_note(index, result));
+  if (job_.process() != 0) {
+    const std::lock_guard lock(mutex_);
+    own_results_.integer(static_cast<int64_t>(index));
+    write_result(own_results_, result);
+  }
+  store(index, std::move(result), false);
+}
+
+void ResultBook::store(size_t index, Result result, bool abridged) {
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_.at(index);
   if (entry.outcome && !entry.abridged) return;
-  if (reporter_ == nullptr) outcome.drop_pictures();
-  entry.outcome = std::move(outcome);
+  if (reporter_ == nullptr) abridge(result);
+  entry.outcome = std::move(result);
   entry.abridged = abridged;
 }
 
@@ -96,12 +131,12 @@ void ResultBook::print_ready() {
       reporter_->pass_over(*entry.passed_over);
       continue;
     }
-    const ScenarioOutcome outcome = *entry.outcome;
-    entry.outcome->drop_pictures();
+    Result result = *entry.outcome;
+    abridge(*entry.outcome);
     // Told first, so that a successor never repeats a line.
     if (job_.processes() > 1) monitor_.post_note(make_note(Note::printed_up_to, printed_));
     lock.unlock();
-    monitor_.excuse([&] { reporter_->add(outcome.result, outcome.schedule); });
+    monitor_.excuse([&] { report(*reporter_, std::move(result), false); });
     lock.lock();
   }
 }
@@ -113,7 +148,7 @@ int ResultBook::close() {
     for (const Bytes& message : messages) {
       for (WireReader wire(message); !wire.at_end();) {
         const auto index = static_cast<size_t>(wire.integer());
-        store(index, read_outcome(wire, planner_), false);
+        store(index, read_result(wire, planner_), false);
       }
     }
     print_ready();
@@ -126,7 +161,7 @@ void ResultBook::on_note(std::string_view note) {
   WireReader wire(note);
   const auto kind = static_cast<Note>(wire.integer());
   const auto index = static_cast<size_t>(wire.integer());
-  if (kind != Note::printed_up_to) return store(index, read_outcome(wire, planner_), kind == Note::abridged_outcome);
+  if (kind != Note::printed_up_to) return store(index, read_result(wire, planner_), kind == Note::abridged_outcome);
   const std::lock_guard lock(mutex_);
   printed_ = index;
 }
@@ -163,7 +198,7 @@ bool ResultBook::blame(const monitor::Incident& incident) {
                           .status = Status::fail,
                           .failure = incident.as_failure(static_cast<int64_t>(index), ranks)};
     if (entry.running) locate_failure(*entry.running, result);
-    entry.outcome = {std::move(result)};
+    entry.outcome = ScenarioOutcome{std::move(result)};
   }
   return true;
 }
@@ -177,6 +212,8 @@ void ResultBook::on_incident(const monitor::Incident& incident) {
   // A new reporter, since the usual one may be on the lost process, or in the hands of a stuck thread.
   ReportOptions options = options_;
   options.files.write_baseline.clear();
+  options.emit = {};
+  options.collect = nullptr;
   options.records = 0;
   const std::unique_ptr<Reporter> reporter = make_reporter(std::move(options));
   int64_t unfinished = 0;
@@ -186,14 +223,12 @@ void ResultBook::on_incident(const monitor::Incident& incident) {
       reporter->pass_over(*entry.passed_over);
     } else if (!entry.outcome) {
       unfinished += index >= printed_ ? 1 : 0;
-    } else if (index < printed_) {
-      reporter->recall(entry.outcome->result);
     } else {
-      reporter->add(entry.outcome->result, entry.outcome->schedule);
+      report(*reporter, *entry.outcome, index < printed_);
     }
   }
-  // JSON has no room for where everyone was.
-  if (!blamed || options_.json) print_picture(incident);
+  // JSON has no room for where everyone was, and a caller that collects the results will get none.
+  if (!blamed || options_.json || options_.collect) print_picture(incident);
   if (unfinished > 0) print_error(fmt::format("shardsim: {} did not finish\n", counted(unfinished, "record")));
   if (blamed) reporter->finish();
 }

@@ -4,9 +4,11 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "sim/monitor/monitor.hpp"
+#include "sim/report/outcome.hpp"
 #include "sim/report/reporter.hpp"
 #include "sim/suite/outcome.hpp"
 #include "sim/suite/teams.hpp"
@@ -29,6 +31,8 @@ class ResultBook final : public Monitor::Listener {
   void set_running(size_t index, std::shared_ptr<const Scenario> scenario);
   void pass_over(size_t index, Document::State why);
   void add(size_t index, ScenarioOutcome outcome);
+  /// Any other command's result, which needs a reporter from `make_reporter`.
+  void add_outcome(size_t index, Outcome outcome);
 
   /// On process 0, prints the results that are next in order.
   void print_ready();
@@ -40,6 +44,9 @@ class ResultBook final : public Monitor::Listener {
   void on_incident(const monitor::Incident& incident) override;
 
  private:
+  /// A scenario's result is put into words and pictures only where it is printed.
+  using Result = std::variant<ScenarioOutcome, Outcome>;
+
   struct Entry {
     SourceLocation source;
     std::string name;
@@ -48,14 +55,15 @@ class ResultBook final : public Monitor::Listener {
     std::shared_ptr<const Scenario> running = {};
 
     std::optional<Document::State> passed_over = {};
-    std::optional<ScenarioOutcome> outcome = {};
+    std::optional<Result> outcome = {};
     /// Whether the outcome came without its pictures, which `close` will bring.
     bool abridged = false;
 
     bool done() const { return passed_over || outcome; }
   };
 
-  void store(size_t index, ScenarioOutcome outcome, bool abridged);
+  void share(size_t index, Result result);
+  void store(size_t index, Result result, bool abridged);
   std::optional<size_t> running_on(int process) const;
   /// Fails the records that the culprits were running. False if nothing was left to run.
   bool blame(const monitor::Incident& incident);

@@ -9,6 +9,7 @@
 #include "collectives/together.hpp"
 #include "sim/suite/result_book.hpp"
 #include "sim/suite/schedules.hpp"
+#include "sim/suite/tasks.hpp"
 #include "tensor/parallel.hpp"
 
 namespace shardsim {
@@ -23,6 +24,16 @@ bool is_large(const Scenario& scenario) {
   constexpr int64_t kManyElements = 1 << 18;
   constexpr int kManyRanks = 1024;
   return input_elements(scenario) >= kManyElements || scenario.mesh.size() >= kManyRanks;
+}
+
+/// A record's own errors are in its result. Any other would leave the remaining processes waiting.
+void or_give_up(Monitor& monitor, FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    if (monitor.transport().processes() == 1) throw;
+    monitor.give_up(error.what());
+  }
 }
 
 class Suite {
@@ -67,18 +78,14 @@ class Suite {
     return opened;
   }
 
-  /// A scenario's own errors are in its result. Any other would leave the remaining processes waiting.
   void run_worker(FunctionRef<void(Worker&)> work) {
-    try {
+    or_give_up(monitor_, [&] {
       monitor::Tracker& tracker = monitor_.add_tracker();
       RunOptions options = options_.run;
       options.observer = &tracker;
       Worker worker{tracker, ScenarioRunner(registry_, options)};
       work(worker);
-    } catch (const std::exception& error) {
-      if (job_.processes() == 1) throw;
-      monitor_.give_up(error.what());
-    }
+    });
   }
 
   void run_scenario(Worker& worker, size_t index, const std::shared_ptr<const Scenario>& scenario, Transport& team) {
@@ -95,7 +102,8 @@ class Suite {
     const auto take_records = [&](Worker& worker) {
       for (size_t index = next++; index < records_.size(); index = next++) run_alone(worker, index);
     };
-    std::vector<std::exception_ptr> errors(std::clamp<size_t>(records_.size(), 1, thread_count()));
+    std::vector<std::exception_ptr> errors(
+        std::clamp<size_t>(records_.size(), 1, options_.one_at_a_time ? 1 : thread_count()));
     const auto work = [&](size_t thread) {
       try {
         run_worker(take_records);
@@ -119,6 +127,7 @@ class Suite {
   }
 
   void run_alone(Worker& worker, size_t index) {
+    if (options_.between_records) options_.between_records();
     const auto [document, scenario] = open(index);
     if (scenario) {
       std::unique_lock whole_machine(machine_, std::defer_lock);
@@ -189,22 +198,63 @@ class Suite {
   std::shared_mutex machine_;
 };
 
+/// Deals the tasks out as scenarios of one rank would be, and computes this process's on all its threads.
+void compute_tasks(const std::vector<Task>& tasks, Monitor& monitor, const SuiteOptions& options, ResultBook& book) {
+  Transport& job = monitor.transport();
+  TeamPlanner planner(job.processes());
+  std::vector<size_t> own;
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    const Task& task = tasks[index];
+    const TeamRange team = planner.assign(1, task.work);
+    book.expect(index, team, task.name.empty() ? to_string(task.source) : task.name, 0);
+    if (team.has(job.process())) own.push_back(index);
+  }
+  // After this all processes listen for results.
+  if (!job.all_equal(tasks.size())) reject("the processes have different work; all need the same flags and plugins");
+  const auto compute_own = [&] {
+    parallel_for(std::ssize(own), [&](int64_t position) {
+      if (options.between_records) options.between_records();
+      const size_t index = own[static_cast<size_t>(position)];
+      book.add_outcome(index, tasks[index].compute());
+      book.print_ready();
+    });
+  };
+  or_give_up(monitor, [&] { options.one_at_a_time ? on_this_thread_alone(compute_own) : compute_own(); });
+}
+
+/// The way of every command's results: `work` puts them in the book, from which process 0 reports them in order.
+int report_on(const std::vector<Record>& records, Monitor& monitor, const SuiteOptions& options,
+              FunctionRef<void(ResultBook&)> work) {
+  Transport& job = monitor.transport();
+  ReportOptions report = options.report;
+  if (!report.collect) report.records = std::ssize(records);
+  std::unique_ptr<Reporter> reporter;
+  run_together(job, [&] {
+    if (job.process() == 0) reporter = make_reporter(report);
+  });
+  ResultBook book(records, monitor, reporter.get(), std::move(report), options.run.planner);
+  int status = kExitPassed;
+  monitor.with_listener(book, [&] {
+    work(book);
+    if (options.between_records) options.between_records();
+    status = book.close();
+  });
+  return status;
+}
+
 }  // namespace
 
 int run_suite(const std::vector<Record>& records, const Registry& registry, Monitor& monitor,
               const SuiteOptions& options) {
-  Transport& job = monitor.transport();
-  std::unique_ptr<Reporter> reporter;
-  run_together(job, [&] {
-    if (job.process() == 0) reporter = make_reporter(options.report);
-  });
-  ResultBook book(records, monitor, reporter.get(), options.report, options.run.planner);
-  int status = kExitPassed;
-  monitor.with_listener(book, [&] {
-    Suite(records, registry, monitor, options, book).run();
-    status = book.close();
-  });
-  return status;
+  return report_on(records, monitor, options,
+                   [&](ResultBook& book) { Suite(records, registry, monitor, options, book).run(); });
+}
+
+int run_tasks(const std::vector<Task>& tasks, Monitor& monitor, const SuiteOptions& options) {
+  std::vector<Record> places;
+  places.reserve(tasks.size());
+  for (const Task& task : tasks) places.push_back({.source = task.source});
+  return report_on(places, monitor, options, [&](ResultBook& book) { compute_tasks(tasks, monitor, options, book); });
 }
 
 }  // namespace shardsim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,10 @@ struct SuiteOptions {
   std::string filter = {};
   /// How many seeded schedules to repeat each scenario under.
   int schedules = 0;
+  /// Works on no two records at once, for ops that would only queue for one lock.
+  bool one_at_a_time = false;
+  /// Called on any thread before each record and before the summary. It may throw to end a lone process's work.
+  std::function<void()> between_records = {};
 };
 
 /// Runs the records on the monitor's job. Every process makes the same call; process 0 prints the

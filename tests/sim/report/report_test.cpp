@@ -116,7 +116,7 @@ TEST(ResultText, JsonHasTheFixedKeys) {
   result.collectives = 1;
   EXPECT_EQ(to_json(result),
             R"({"name": "n", "status": "fail", "failure": {"kind": "hang", "line": 2, "ranks": [1, 3], )"
-            R"("message": "why"}, "traffic": 64, "collectives": 1, "seconds": 0.0})");
+            R"("message": "why"}, "traffic": 64, "collectives": 1, "seconds": 0.0, "unchecked": []})");
 }
 
 TensorSpec spec_of(const Shape& shape, const std::vector<int>& mesh, std::string_view placements) {
