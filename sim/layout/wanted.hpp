@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "tensor/tensor.hpp"
+
+namespace shardsim {
+
+/// An element may be off by `absolute + relative * |want| + allowance`. The default asks for equality.
+struct Closeness {
+  double relative = 0;
+  double absolute = 0;
+  /// Undefined, or of the whole tensor's shape.
+  Tensor allowance = {};
+  /// A bound on the root mean square of all errors beyond the allowance. It shows a small error that all elements
+  /// share, where rounding is too coarse to show it in any one. Only `misfits` applies it.
+  double root_mean_square = INFINITY;
+};
+
+/// A whole tensor, and how near a value must be to count as one of its elements. Positions are row-major.
+class Wanted {
+ public:
+  Wanted(const Tensor& whole, const Closeness& closeness);
+
+  const Tensor& tensor() const { return whole_; }
+  const Shape& shape() const { return whole_.shape(); }
+  int64_t numel() const { return whole_.numel(); }
+  const Closeness& closeness() const { return closeness_; }
+  double at(int64_t position) const { return values_[position]; }
+  double allowance(int64_t position) const { return allowances_.empty() ? 0 : allowances_[position]; }
+
+  bool admits(int64_t position, double got) const {
+    const double want = values_[position];
+    if (!std::isfinite(want)) return got == want || (std::isnan(got) && std::isnan(want));
+    return std::abs(got - want) <= closeness_.absolute + closeness_.relative * std::abs(want) + allowance(position);
+  }
+
+  /// The values and the bounds, both times `factor`.
+  Wanted times(double factor) const;
+
+ private:
+  Tensor whole_;
+  Closeness closeness_;
+  std::vector<double> values_;
+  std::vector<double> allowances_;
+};
+
+}  // namespace shardsim
