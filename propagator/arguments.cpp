@@ -1,5 +1,6 @@
 #include "propagator/arguments.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "tensor/suggest.hpp"
@@ -177,6 +178,17 @@ bool holds_tensor(const Value& value) {
   return false;
 }
 
+/// Whether a rule was given for `op` that has as many tensors as this call, in which a number stands for one.
+bool has_rule_for_number(const Op& op, Written written) {
+  const Op& base = op.base_or_self();
+  if (!op.numbers_as_tensors || !base.given_rules || !Fitter(op, written, nullptr).distance()) return false;
+  Values arguments = fill_in(op, written);
+  arguments.resize(base.schema.arguments.size());
+  const size_t tensors = assign_slots(arguments).size();
+  return std::any_of(base.given_rules->begin(), base.given_rules->end(),
+                     [&](const Rule& rule) { return rule.inputs.size() == tensors; });
+}
+
 }  // namespace
 
 std::optional<int> fit_distance(const Parameter& parameter, const Value& value, bool numbers_as_tensors) {
@@ -222,6 +234,12 @@ Binding bind_closest(const std::vector<const Op*>& overloads, const Values& posi
     if (best != nullptr && rank >= best_rank) continue;
     best = op;
     best_rank = rank;
+  }
+  // PyTorch hands `add(x, 1.0)` to `add.Tensor`, so that is where people give its rule.
+  if (best != nullptr && !best->numbers_as_tensors && !best->base_or_self().given_rules) {
+    const auto ruled = std::find_if(overloads.begin(), overloads.end(),
+                                    [&](const Op* op) { return has_rule_for_number(*op, written); });
+    if (ruled != overloads.end()) best = *ruled;
   }
   if (best != nullptr) return {best, fill_in(*best, written)};
 

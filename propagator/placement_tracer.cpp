@@ -1,9 +1,6 @@
 #include "propagator/placement_tracer.hpp"
 
-#include <algorithm>
-
-#include "propagator/lowering.hpp"
-#include "propagator/tracer.hpp"
+#include "propagator/call_driver.hpp"
 
 namespace shardsim {
 namespace {
@@ -18,10 +15,14 @@ struct Step {
 /// What a body did. It sees no placements, so it does the same under all of them.
 struct Recording {
   std::vector<Step> steps;
-  std::vector<std::optional<TensorRef>> results;
+  std::vector<TensorRef> results;
 };
 
-class PlacementTracer : public Tracer {
+[[noreturn]] void needs_values(const Op& op) {
+  throw DataDependent(op.name + ": the result depends on values, and only shapes are known here");
+}
+
+class PlacementTracer : public CallDriver {
  public:
   PlacementTracer(Propagator& propagator, const Call& call, const Mesh& mesh, const std::vector<Placements>& placements)
       : propagator_(propagator), call_(call), mesh_(mesh) {
@@ -31,15 +32,7 @@ class PlacementTracer : public Tracer {
   Trace run(const Decomposition& body) {
     std::vector<TensorRef> inputs(specs_.size());
     for (size_t slot = 0; slot < inputs.size(); ++slot) inputs[slot].id = static_cast<int>(slot);
-    std::vector<std::optional<TensorRef>>& results = recording_.results;
-    for (const Traced& result : body(TracedCall(call_, *this, std::move(inputs)))) {
-      results.push_back(result.defined() ? std::optional(result.ref()) : std::nullopt);
-    }
-    // A decomposition may write to its arguments instead of returning their new values.
-    const BaseCall own = lower(call_).front();
-    for (const BaseCall::Write& write : own.writes) {
-      if (write.output == std::ssize(results)) results.emplace_back(TensorRef{write.slot});
-    }
+    recording_.results = run_body(body, call_, inputs);
     return finish(recording_);
   }
 
@@ -48,6 +41,7 @@ class PlacementTracer : public Tracer {
 
   /// Nothing, as soon as a step gives up a placement.
   std::optional<Trace> replay_keeping_placements(const Recording& recording) {
+    replays_ = true;
     specs_.reserve(specs_.size() + recording.steps.size());
     Values returned;
     for (const Step& step : recording.steps) {
@@ -66,18 +60,6 @@ class PlacementTracer : public Tracer {
   Tensor meta(TensorRef tensor) const override { return spec(tensor).meta; }
   void release(TensorRef /*tensor*/) override {}
 
-  Value invoke(Binding binding) override {
-    const std::vector<TensorRef> refs = assign_slots(binding.arguments);
-    Tensors tensors;
-    for (const TensorRef ref : refs) tensors.push_back(meta(ref));
-    Values returned;
-    for (BaseCall& base : lower(Call(*binding.op, std::move(binding.arguments), std::move(tensors)))) {
-      run_base(base, refs, returned);
-      recording_.steps.push_back({std::move(base), refs});
-    }
-    return package_results(*binding.op, std::move(returned));
-  }
-
   TensorRef redistribute(TensorRef tensor, const Placements& placements) override {
     const TensorRef moved = move_to(tensor, placements);
     recording_.steps.push_back({{}, {tensor}, placements});
@@ -94,8 +76,8 @@ class PlacementTracer : public Tracer {
   }
 
   Trace finish(const Recording& recording) {
-    for (const std::optional<TensorRef>& result : recording.results) {
-      trace_.outputs.push_back(result ? spec(*result) : TensorSpec{{}, mesh_, {}});
+    for (const TensorRef result : recording.results) {
+      trace_.outputs.push_back(is_none(result) ? TensorSpec{{}, mesh_, {}} : spec(result));
     }
     return std::move(trace_);
   }
@@ -115,9 +97,7 @@ class PlacementTracer : public Tracer {
     // Under an in-place view, shards follow their dims.
     if (base.rebinds) return query;
     for (const BaseCall::Write& write : base.writes) {
-      const auto read = std::find(base.slots.begin(), base.slots.end(), write.slot);
-      const int slot = read == base.slots.end() ? -1 : static_cast<int>(read - base.slots.begin());
-      query.writes.push_back({write.output, placements_of(write.slot), slot});
+      query.writes.push_back(query_write(base, write, placements_of(write.slot)));
     }
     return query;
   }
@@ -126,9 +106,7 @@ class PlacementTracer : public Tracer {
     const Op& op = base.call.op();
     std::shared_ptr<const Decision> decision = propagator_.propagate(query_for(base, refs));
     const bool reads_data = decision->route == Decision::Route::decomposition && decision->outputs.empty();
-    if (reads_data || returns_number(op) || op.data_dependent_shape) {
-      throw DataDependent(op.name + ": the result depends on values, and only shapes are known here");
-    }
+    if (reads_data || op.data_dependent_shape) needs_values(op);
     trace_.cost += decision->cost;
     trace_.gives_up_placements |= decision->gives_up_placements;
     for (const Rule& rule : decision->rules) {
@@ -138,25 +116,25 @@ class PlacementTracer : public Tracer {
     return decision;
   }
 
-  void run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned) {
+  Refs dispatch(const BaseCall& base, const Refs& refs) override {
     const std::shared_ptr<const Decision> decision = decide(base, refs);
-    const std::vector<TensorSpec>& outputs = decision->outputs;
-    Values results(outputs.size());
-    for (const BaseCall::Write& write : base.writes) {
-      const auto index = static_cast<size_t>(write.output);
-      if (index >= outputs.size() || !outputs[index].meta.defined()) continue;
-      const TensorRef ref = refs[static_cast<size_t>(write.slot)];
-      TensorSpec& target = specs_[static_cast<size_t>(ref.id)];
-      if (base.rebinds || target.meta.shape() != outputs[index].meta.shape()) {
-        target = {outputs[index].meta.to(target.meta.dtype()), mesh_, outputs[index].placements};
-      }
-      results[index] = ref;
-    }
-    for (size_t index = 0; index < std::min(static_cast<size_t>(base.returned), outputs.size()); ++index) {
-      const bool is_new = results[index].is_none() && outputs[index].meta.defined();
-      returned.push_back(is_new ? Value(add(outputs[index])) : results[index]);
+    if (!replays_) recording_.steps.push_back({base, refs});
+    Refs outputs;
+    outputs.reserve(decision->outputs.size());
+    for (const TensorSpec& output : decision->outputs)
+      outputs.push_back(output.meta.defined() ? add(output) : TensorRef());
+    return outputs;
+  }
+
+  void store(const BaseCall& base, TensorRef output, TensorRef target) override {
+    const TensorSpec& value = spec(output);
+    TensorSpec& written = specs_[static_cast<size_t>(target.id)];
+    if (base.rebinds || written.meta.shape() != value.meta.shape()) {
+      written = {value.meta.to(written.meta.dtype()), mesh_, value.placements};
     }
   }
+
+  Value to_number(const Op& op, TensorRef /*output*/) override { needs_values(op); }
 
   Propagator& propagator_;
   const Call& call_;
@@ -164,6 +142,7 @@ class PlacementTracer : public Tracer {
   std::vector<TensorSpec> specs_;
   Trace trace_;
   Recording recording_;
+  bool replays_ = false;
 };
 
 }  // namespace

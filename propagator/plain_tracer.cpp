@@ -132,18 +132,10 @@ void PlainTracer::write(TensorRef target, const Tensor& output) {
 
 std::vector<PlainTracer::Entry> PlainTracer::run_decomposition(const Call& call, const std::vector<TensorRef>& inputs) {
   const size_t first_temporary = entries_.size();
-  std::vector<TensorRef> refs;
-  for (const Traced& result : call.op().decomposition(TracedCall(call.as_meta(), *this, inputs))) {
-    refs.push_back(result.defined() ? result.ref() : TensorRef());
-  }
-  // A decomposition may write to its arguments instead of returning their new values.
-  const std::vector<BaseCall> own = lower(call);
-  for (const BaseCall::Write& write : own[0].writes) {
-    if (write.output == std::ssize(refs)) refs.push_back(inputs[static_cast<size_t>(write.slot)]);
-  }
+  const Refs refs = run_body(call.op().decomposition, call.as_meta(), inputs);
   std::vector<Entry> outputs(refs.size());
   for (size_t output = 0; output < refs.size(); ++output) {
-    if (refs[output].id < 0) continue;
+    if (is_none(refs[output])) continue;
     value(refs[output]);
     outputs[output] = entry(refs[output]);
   }
@@ -172,51 +164,33 @@ std::vector<PlainTracer::Entry> PlainTracer::run(const Call& call, const std::ve
   return made;
 }
 
-void PlainTracer::run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned) {
-  std::vector<TensorRef> inputs;
+PlainTracer::Refs PlainTracer::dispatch(const BaseCall& base, const Refs& refs) {
+  const NestingGuard guard(base.call.op());
+  Refs inputs;
   Tensors tensors;
   for (const int slot : base.slots) {
     inputs.push_back(refs[static_cast<size_t>(slot)]);
     tensors.push_back(value(inputs.back()));
   }
-  std::vector<Entry> outputs = run(base.call.with_tensors(std::move(tensors)), inputs);
-
-  Values results(outputs.size());
-  for (const BaseCall::Write& one : base.writes) {
-    const auto output = static_cast<size_t>(one.output);
-    if (output >= outputs.size()) refuse("{}: there are more tensors to write than results", base.call.op().name);
-    if (!outputs[output].value.defined()) continue;
-    const TensorRef target = refs[static_cast<size_t>(one.slot)];
-    check_write(base, one, outputs[output].value, entry(target).value);
-    if (base.rebinds) {
-      entry(target) = outputs[output];
-    } else {
-      write(target, outputs[output].value);
-    }
-    if (results[output].is_none()) results[output] = target;
+  Refs outputs;
+  for (Entry& output : run(base.call.with_tensors(std::move(tensors)), inputs)) {
+    outputs.push_back(output.value.defined() ? keep(std::move(output)) : TensorRef());
   }
-  const size_t count = std::min(static_cast<size_t>(base.returned), outputs.size());
-  for (size_t output = 0; output < count; ++output) {
-    if (results[output].is_tensor() || !outputs[output].value.defined()) {
-      returned.push_back(results[output]);
-    } else if (returns_number(base.call.op())) {
-      returned.emplace_back(outputs[output].value.at(0));
-    } else {
-      returned.emplace_back(keep(std::move(outputs[output])));
-    }
+  return outputs;
+}
+
+void PlainTracer::store(const BaseCall& base, TensorRef output, TensorRef target) {
+  if (base.rebinds) {
+    entry(target) = entry(output);
+  } else {
+    write(target, entry(output).value);
   }
 }
 
-Value PlainTracer::invoke(Binding binding) {
-  const std::vector<TensorRef> refs = assign_slots(binding.arguments);
-  Tensors tensors;
-  for (const TensorRef ref : refs) tensors.push_back(entry(ref).value);
-  const NestingGuard guard(*binding.op);
-  Values returned;
-  for (const BaseCall& base : lower(Call(*binding.op, std::move(binding.arguments), std::move(tensors)))) {
-    run_base(base, refs, returned);
-  }
-  return package_results(*binding.op, std::move(returned));
+Value PlainTracer::to_number(const Op& op, TensorRef output) {
+  if (mode_ == Mode::metadata)
+    throw DataDependent(op.name + ": the result depends on values, and only shapes are known here");
+  return entry(output).value.at(0);
 }
 
 Tensors PlainTracer::decompose(const Call& call) {

@@ -4,8 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "propagator/lowering.hpp"
-#include "propagator/tracer.hpp"
+#include "propagator/call_driver.hpp"
 
 namespace shardsim {
 
@@ -14,7 +13,7 @@ bool aliases_input(const Call& call, const Tensor& output);
 
 /// Runs programs unsharded, on plain tensors or on their metadata. As in PyTorch, a write to a view
 /// or to its base shows in the other.
-class PlainTracer : public Tracer {
+class PlainTracer : public CallDriver {
  public:
   enum class Mode : bool { metadata, values };
 
@@ -43,7 +42,6 @@ class PlainTracer : public Tracer {
   Tensors decompose(const Call& call);
 
   const Registry& registry() const override { return registry_; }
-  Value invoke(Binding binding) override;
   TensorRef redistribute(TensorRef tensor, const Placements& placements) override;
   Tensor meta(TensorRef tensor) const override;
   void release(TensorRef tensor) override;
@@ -76,7 +74,9 @@ class PlainTracer : public Tracer {
   Tensor follow(const ViewStep* last, Tensor tensor) const;
   std::vector<Entry> run(const Call& call, const std::vector<TensorRef>& inputs);
   std::vector<Entry> run_decomposition(const Call& call, const std::vector<TensorRef>& inputs);
-  void run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned);
+  Refs dispatch(const BaseCall& base, const Refs& refs) override;
+  void store(const BaseCall& base, TensorRef output, TensorRef target) override;
+  Value to_number(const Op& op, TensorRef output) override;
 
   const Registry& registry_;
   Mode mode_;

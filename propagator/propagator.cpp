@@ -6,6 +6,7 @@
 #include "propagator/decision_cache.hpp"
 #include "propagator/derived_rules.hpp"
 #include "propagator/evaluate.hpp"
+#include "propagator/pending_price.hpp"
 #include "propagator/placement_tracer.hpp"
 #include "propagator/search.hpp"
 #include "propagator/tracer.hpp"
@@ -19,6 +20,8 @@ using Route = Decision::Route;
 constexpr size_t kMaxNesting = 64;
 /// How many of the strategies from derived rules are costed on the real mesh.
 constexpr size_t kDerivedStrategies = 3;
+/// How many strategies are weighed against one that leaves a result pending.
+constexpr size_t kPricedStrategies = 16;
 
 thread_local int rank_being_asked = 0;
 
@@ -97,6 +100,7 @@ struct Propagator::Impl {
   const Registry& registry;
   PropagatorOptions options;
   DecisionCache cache;
+  DecisionCache for_use;
   std::vector<const Op*> decomposing = {};
   std::vector<const Op*> expanding = {};
 
@@ -253,7 +257,8 @@ struct Propagator::Impl {
 };
 
 Propagator::Propagator(const Registry& registry, PropagatorOptions options)
-    : impl_(std::make_unique<Impl>(Impl{*this, registry, options, DecisionCache(options.cache_capacity)})) {}
+    : impl_(std::make_unique<Impl>(Impl{*this, registry, options, DecisionCache(options.cache_capacity),
+                                        DecisionCache(options.cache_capacity)})) {}
 
 Propagator::~Propagator() = default;
 
@@ -275,6 +280,20 @@ std::shared_ptr<const Decision> Propagator::propagate(const Query& query) {
 
 Decision Propagator::propagate_uncached(const Query& query) {
   return std::move(impl_->rank(query, 1).front().decision);
+}
+
+std::shared_ptr<const Decision> Propagator::propagate_for_use(const Query& query) {
+  std::shared_ptr<const Decision> usual = propagate(query);
+  // Given rules are used as given, and a written result is priced already.
+  const bool is_open = query.writes.empty() && !query.call.op().given_rules && !options().strict;
+  if (!is_open || usual->cost.traffic == 0 || !leaves_pending(*usual)) return usual;
+  if (std::shared_ptr<const Decision> known = impl_->for_use.find(query)) return known;
+  std::vector<Decision> found = candidates(query, kPricedStrategies);
+  const size_t best = cheapest_in_use(found, options().planner);
+  std::shared_ptr<const Decision> decision =
+      best == 0 ? usual : std::make_shared<const Decision>(std::move(found[best]));
+  impl_->for_use.insert(query, decision);
+  return decision;
 }
 
 std::vector<Decision> Propagator::candidates(const Query& query, size_t limit) {

@@ -60,6 +60,9 @@ class Propagator {
   /// Refuses a call that cannot run.
   std::shared_ptr<const Decision> propagate(const Query& query);
   Decision propagate_uncached(const Query& query);
+  /// The choice for a call whose results will be read. Where `propagate` moves bytes and leaves a result pending, what
+  /// completing that will cost counts too.
+  std::shared_ptr<const Decision> propagate_for_use(const Query& query);
 
   /// The cheapest `limit` strategies, the chosen one first.
   std::vector<Decision> candidates(const Query& query, size_t limit);

@@ -28,6 +28,8 @@ class Tracer {
   virtual Tensor meta(TensorRef tensor) const = 0;
   /// The ref is not used again.
   virtual void release(TensorRef tensor) = 0;
+  /// Says whether the program goes on to read the results of its next call.
+  virtual void foresee(bool /*is_read*/) {}
 
   Value call(std::string_view name, const Values& positional, const Keywords& keywords = {}) {
     return invoke(registry().bind(name, positional, keywords));

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "sim/runtime/dispatcher.hpp"
-#include "sim/scenario/interpreter.hpp"
+#include "sim/verify/rank_program.hpp"
 
 namespace shardsim {
 namespace {
@@ -14,12 +13,6 @@ using Outcome = Explanation::Outcome;
 /// The planner's count of one redistribution stops at the first, and totals must stay within an int64.
 constexpr int64_t kMaxMoveBytes = int64_t{1} << 56;
 constexpr int64_t kMaxTotalBytes = int64_t{1} << 62;
-
-/// Cuts give the longest part to the first rank, so rank 0 is the fullest.
-int64_t largest_piece_bytes(const TensorSpec& spec, bool shares_memory) {
-  if (shares_memory) return 0;
-  return element_count(local_shape(spec.meta.shape(), spec.mesh, spec.placements, 0)) * item_size(spec.meta.dtype());
-}
 
 int64_t placements_changed(const Query& query, const Decision& decision) {
   int64_t changed = 0;
@@ -32,7 +25,7 @@ int64_t placements_changed(const Query& query, const Decision& decision) {
 }
 
 /// What sets the first candidate apart from the others.
-std::string reason_for(const Query& query, const std::vector<Decision>& candidates) {
+std::string reason_for(const Query& query, const std::vector<Decision>& candidates, bool strict) {
   const Op& op = query.call.op();
   const Decision& chosen = candidates.front();
   if (chosen.route == Decision::Route::expansion) return "its expansion costs less than any strategy";
@@ -48,7 +41,9 @@ std::string reason_for(const Query& query, const std::vector<Decision>& candidat
   const Decision& rival = *std::min_element(candidates.begin() + 1, candidates.end(),
                                             [&](const Decision& a, const Decision& b) { return price(a) < price(b); });
   if (price(rival) < price(chosen)) {
-    return query.writes.empty() ? "strict mode keeps the inputs as they lie" : "it writes the tensor as it lies";
+    if (!query.writes.empty()) return "it writes the tensor as it lies";
+    return strict ? "strict mode keeps the inputs as they lie"
+                  : "a cheaper one leaves a result pending that costs far more to complete";
   }
   if (chosen.cost.seconds < rival.cost.seconds) return "it takes the least time";
   if (chosen.cost.traffic < rival.cost.traffic) return "it has the least traffic";
@@ -59,53 +54,6 @@ std::string reason_for(const Query& query, const std::vector<Decision>& candidat
   return "equal cost, and first in the fixed order";
 }
 
-/// The statement that most ranks run; on a tie, rank 0's. Null if they skip the line.
-const Statement* usual_statement(const Line& line, int ranks) {
-  if (!line.condition) return &line.statement;
-  const Statement* first = line.statement_for(0);
-  int alike = 0;
-  int other_rank = 0;
-  for (int rank = 0; rank < ranks; ++rank) {
-    if (line.statement_for(rank) == first) {
-      ++alike;
-    } else {
-      other_rank = rank;
-    }
-  }
-  return 2 * alike >= ranks ? first : line.statement_for(other_rank);
-}
-
-/// A dispatcher without ranks, which makes up the numbers that only values could give.
-class GuessingDispatcher : public Dispatcher {
- public:
-  explicit GuessingDispatcher(Runtime& runtime) : Dispatcher(runtime, nullptr) {}
-
-  std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }
-
-  Value invoke(Binding binding) override {
-    const Op& op = *binding.op;
-    if (!returns_number(op)) return Dispatcher::invoke(std::move(binding));
-    const Scalar guess = guess_for(binding);
-    try {
-      return Dispatcher::invoke(std::move(binding));
-    } catch (const DataDependent&) {
-      notes_.push_back(fmt::format("{} depends on values; {} stands for it here", op.name, to_string(guess)));
-      return guess;
-    }
-  }
-
- private:
-  /// Integers may serve as positions, where 0 always fits. Other numbers may serve as divisors.
-  Scalar guess_for(const Binding& binding) const {
-    if (binding.op->schema.results.front().type == Parameter::Type::boolean) return true;
-    const bool of_tensor = !binding.arguments.empty() && binding.arguments.front().is_tensor();
-    const DType dtype = of_tensor ? meta(binding.arguments.front().tensor()).dtype() : DType::float64;
-    return Scalar(is_integer(dtype) ? 0 : 1).cast(dtype);
-  }
-
-  std::vector<std::string> notes_;
-};
-
 class Explainer {
  public:
   Explainer(const Scenario& scenario, const Registry& registry, const ExplainOptions& options)
@@ -114,9 +62,14 @@ class Explainer {
         propagator_(scenario.own_registry ? *scenario.own_registry : registry,
                     {.planner = options.planner, .strict = options.strict}),
         runtime_{.propagator = propagator_, .mesh = scenario.mesh, .strict = options.strict},
-        dispatcher_(runtime_),
-        interpreter_(dispatcher_) {
-    runtime_.measure_memory = largest_piece_bytes;
+        program_(scenario, 0, runtime_, nullptr),
+        dispatcher_(program_.dispatcher()) {
+    program_.keep_results();
+    program_.keep_inputs_and_unread_results();
+    dispatcher_.guess_numbers();
+    runtime_.measure_memory = [this](const TensorSpec& spec, bool shares_memory) {
+      return shares_memory || dispatcher_.is_inside_kernel() ? 0 : largest_piece_bytes(spec);
+    };
     runtime_.check_memory = [this](int64_t bytes) {
       line_.peak_memory = std::max(line_.peak_memory, bytes);
       check_limits();
@@ -130,17 +83,10 @@ class Explainer {
     explanation_.name = scenario_.name;
     explanation_.source = scenario_.source;
     explanation_.mesh = scenario_.mesh;
-    std::vector<std::string> input_names;
-    attempt([&] {
-      for (const TensorInput& input : scenario_.tensors) {
-        interpreter_.bind(input.name, dispatcher_.add_input(input.spec, input.name, [] { return Tensors(); }));
-        explanation_.inputs.emplace_back(input.name, input.spec);
-        input_names.push_back(input.name);
-      }
-    });
-    const std::vector<std::vector<std::string>> unused = last_uses(scenario_.program, input_names);
-    for (size_t index = 0; index < unused.size() && explanation_.outcome == Outcome::explained; ++index) {
-      explain_line(scenario_.program[index], unused[index]);
+    attempt([&] { program_.make_inputs(); });
+    explanation_.inputs = program_.results();
+    for (size_t index = 0; index < scenario_.program.size() && explanation_.outcome == Outcome::explained; ++index) {
+      explain_line(index);
     }
     explanation_.cost = dispatcher_.executor().total_cost();
     explanation_.peak_memory = dispatcher_.executor().ledger().peak_bytes;
@@ -148,49 +94,33 @@ class Explainer {
   }
 
  private:
-  void explain_line(const Line& line, const std::vector<std::string>& unused) {
+  void explain_line(size_t index) {
+    const Line& line = scenario_.program[index];
     line_ = {};
     line_.number = line.number;
     line_.text = line.text;
-    line_.peak_memory = dispatcher_.executor().ledger().live_bytes;
-    dispatcher_.begin({.line = line.number}, 0);
     attempt([&] {
-      if (const Statement* statement = usual_statement(line, scenario_.mesh.size())) execute(*statement, unused);
+      if (const std::optional<Failure> cause = program_.run_line(index).cause) {
+        stop(dispatcher_.needed_values() ? Outcome::incomplete : Outcome::refused, cause->message);
+      }
+      line_.results = program_.results();
+      line_.peak_memory = std::max(line_.peak_memory, dispatcher_.executor().ledger().live_bytes);
       check_limits();
     });
     if (explanation_.outcome != Outcome::explained && line.file_line > 0) explanation_.source.line = line.file_line;
     note_moves();
-    line_.notes = dispatcher_.take_notes();
+    line_.notes = dispatcher_.take_guesses();
     if (line.condition) line_.notes.emplace_back("ranks may differ here; this follows the branch that most take");
     explanation_.lines.push_back(std::move(line_));
-  }
-
-  void execute(const Statement& statement, const std::vector<std::string>& unused) {
-    interpreter_.execute(statement);
-    const std::vector<std::string>& targets = statement.targets;
-    for (const std::string& name : targets) {
-      const Value& value = *interpreter_.find(name);
-      std::vector<TensorRef> tensors;
-      collect_tensors(value, tensors);
-      for (size_t i = 0; i < tensors.size(); ++i) {
-        line_.results.emplace_back(value.is_list() ? fmt::format("{}[{}]", name, i) : name,
-                                   dispatcher_.held(tensors[i]).spec);
-      }
-    }
-    for (const std::string& name : unused) {
-      if (std::find(targets.begin(), targets.end(), name) == targets.end()) interpreter_.forget(name);
-    }
   }
 
   void attempt(FunctionRef<void()> work) {
     try {
       work();
-    } catch (const DataDependent& error) {
-      stop(Outcome::incomplete, error);
     } catch (const Refusal& error) {
-      stop(Outcome::refused, error);
+      stop(Outcome::refused, error.what());
     } catch (const InvalidInput& error) {
-      stop(Outcome::invalid, error);
+      stop(Outcome::invalid, error.what());
     }
   }
 
@@ -203,9 +133,9 @@ class Explainer {
     }
   }
 
-  void stop(Outcome outcome, const Error& error) {
+  void stop(Outcome outcome, std::string message) {
     explanation_.outcome = outcome;
-    explanation_.message = error.what();
+    explanation_.message = std::move(message);
   }
 
   /// Adds the redistributions that have run since the last time.
@@ -218,6 +148,20 @@ class Explainer {
     }
   }
 
+  /// The chosen one first. The reason needs a rival, even if none is to be listed.
+  const std::vector<Decision>& candidates_for(const Query& query, const Decision& chosen) {
+    const auto is_chosen = [&](const Decision& other) {
+      return other.route == chosen.route && other.inputs == chosen.inputs && other.outputs == chosen.outputs;
+    };
+    const std::shared_ptr<const Decision> usual = propagator_.propagate(query);
+    std::vector<Decision>& known = candidates_[is_chosen(*usual) ? usual : propagator_.propagate_for_use(query)];
+    if (!known.empty()) return known;
+    known = propagator_.candidates(query, std::max<size_t>(options_.candidates, 2));
+    std::erase_if(known, is_chosen);
+    known.insert(known.begin(), chosen);
+    return known;
+  }
+
   void note_call(const Query& query, const Decision& decision, int depth) {
     note_moves();
     const Op& op = query.call.op();
@@ -226,12 +170,11 @@ class Explainer {
       call.inputs.push_back({query.call.tensors()[slot], query.mesh, query.placements[slot]});
     }
     if (depth == 0) {
-      // The reason needs a rival, even if none is to be listed.
-      std::vector<Decision>& known = candidates_[propagator_.propagate(query)];
-      if (known.empty()) known = propagator_.candidates(query, std::max<size_t>(options_.candidates, 2));
-      call.reason = reason_for(query, known);
-      call.candidates = known;
-      call.candidates.resize(std::clamp<size_t>(options_.candidates, 1, known.size()));
+      const std::vector<Decision>& known = candidates_for(query, decision);
+      call.reason = reason_for(query, known, options_.strict);
+      call.candidates.assign(
+          known.begin(),
+          known.begin() + std::clamp<ptrdiff_t>(static_cast<ptrdiff_t>(options_.candidates), 1, std::ssize(known)));
     }
     line_.calls.push_back(std::move(call));
   }
@@ -240,8 +183,8 @@ class Explainer {
   ExplainOptions options_;
   Propagator propagator_;
   Runtime runtime_;
-  GuessingDispatcher dispatcher_;
-  Interpreter interpreter_;
+  RankProgram program_;
+  Dispatcher& dispatcher_;
   /// By the cached decision, since the layers of a model ask the same again and again.
   std::unordered_map<std::shared_ptr<const Decision>, std::vector<Decision>> candidates_;
   LineExplanation line_;
@@ -250,6 +193,11 @@ class Explainer {
 };
 
 }  // namespace
+
+int64_t largest_piece_bytes(const TensorSpec& spec) {
+  // Cuts give the longest part to the first rank.
+  return element_count(local_shape(spec.meta.shape(), spec.mesh, spec.placements, 0)) * item_size(spec.meta.dtype());
+}
 
 Explanation explain(const Scenario& scenario, const Registry& registry, const ExplainOptions& options) {
   return Explainer(scenario, registry, options).run();

@@ -86,6 +86,9 @@ struct Explanation {
 /// Takes the steps that `run` takes, on metadata alone. `registry` is the one that the scenario was read with.
 Explanation explain(const Scenario& scenario, const Registry& registry, const ExplainOptions& options = {});
 
+/// What a tensor takes on the fullest rank.
+int64_t largest_piece_bytes(const TensorSpec& spec);
+
 std::string_view to_string(Explanation::Outcome outcome);
 
 /// For a terminal, with drawings of small layouts.

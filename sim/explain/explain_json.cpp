@@ -1,4 +1,5 @@
 #include "sim/explain/explain.hpp"
+#include "sim/explain/summary.hpp"
 #include "sim/scenario/node.hpp"
 
 namespace shardsim {
@@ -80,6 +81,16 @@ Node line_json(const LineExplanation& line) {
       .set("notes", each(line.notes, [](const std::string& note) { return note; }));
 }
 
+Node summary_json(const TrafficSummary& summary) {
+  const auto share_json = [](const TrafficSummary::Share& share) {
+    return with_cost(Node::map().set("label", share.label), share.cost);
+  };
+  return Node::map()
+      .set("by_axis", each(summary.by_axis, share_json))
+      .set("by_collective", each(summary.by_collective, share_json))
+      .set("by_source", each(summary.by_source, share_json));
+}
+
 }  // namespace
 
 std::string to_json(const Explanation& explanation) {
@@ -90,6 +101,7 @@ std::string to_json(const Explanation& explanation) {
                         .set("mesh", each(explanation.mesh.axes(), [](const MeshAxis& axis) { return axis.size; }));
   return to_json(with_cost(head, explanation.cost)
                      .set("peak_memory", explanation.peak_memory)
+                     .set("summary", summary_json(summarize(explanation)))
                      .set("tensors", specs_json(explanation.inputs))
                      .set("lines", each(explanation.lines, line_json)));
 }

@@ -100,6 +100,8 @@ void Dispatcher::begin(Site site, uint64_t random_key, bool branches) {
   random_key_ = random_key;
   random_calls_ = 0;
   depth_ = 0;
+  kernel_depth_ = 0;
+  is_read_ = false;
 }
 
 TensorRef Dispatcher::keep(Ptr tensor) {
@@ -131,17 +133,6 @@ TensorRef Dispatcher::redistribute(TensorRef tensor, const Placements& placement
   Ptr moved = executor_.redistribute(source, target, Request::spelled_out);
   moved->label.clear();
   return keep(std::move(moved));
-}
-
-Value Dispatcher::invoke(Binding binding) {
-  const std::vector<TensorRef> refs = assign_slots(binding.arguments);
-  Tensors metas;
-  metas.reserve(refs.size());
-  for (const TensorRef ref : refs) metas.push_back(meta(ref));
-  Values returned;
-  for (const BaseCall& base : lower(Call(*binding.op, std::move(binding.arguments), std::move(metas))))
-    run_base(base, refs, returned);
-  return package_results(*binding.op, std::move(returned));
 }
 
 Query Dispatcher::make_query(const BaseCall& base, const std::vector<TensorRef>& refs, Ptrs& inputs) {
@@ -179,12 +170,10 @@ Query Dispatcher::make_query(const BaseCall& base, const std::vector<TensorRef>&
   }
   if (base.rebinds) return query;
   for (const BaseCall::Write& write : base.writes) {
-    const auto read_as = std::find(base.slots.begin(), base.slots.end(), write.slot);
     // An `out=` tensor that is resized lies as the result does.
     const DistributedTensor& target = held(refs[write.slot]);
     if (write.is_out && is_resized(registry(), query.call, write.output, target.spec)) continue;
-    query.writes.push_back({write.output, placements_on(query.mesh, target),
-                            read_as == base.slots.end() ? -1 : static_cast<int>(read_as - base.slots.begin())});
+    query.writes.push_back(query_write(base, write, placements_on(query.mesh, target)));
   }
   return query;
 }
@@ -196,8 +185,12 @@ std::shared_ptr<const Decision> Dispatcher::decide(const Query& query) {
   const bool ask_each_rank = cohort != nullptr && has_user_strategy(query.call.op());
   const auto propagate = [&] {
     set_asking_rank(ask_each_rank ? cohort->ranks().front() : 0);
-    decision = ask_each_rank ? std::make_shared<const Decision>(runtime.propagator.propagate_uncached(query))
-                             : runtime.propagator.propagate(query);
+    if (ask_each_rank) {
+      decision = std::make_shared<const Decision>(runtime.propagator.propagate_uncached(query));
+    } else {
+      decision =
+          is_read_ && depth_ == 0 ? runtime.propagator.propagate_for_use(query) : runtime.propagator.propagate(query);
+    }
   };
   if (cohort != nullptr) {
     cohort->off_fiber(propagate);
@@ -231,6 +224,7 @@ Dispatcher::Ptrs Dispatcher::bring_inputs(const Query& query, const Decision& de
     // No program can spell out a step inside a decomposition.
     const bool unspeakable = depth_ > 0 || same_in_effect(target, query.placements[slot], query.mesh);
     const Request request = unspeakable ? Request::bookkeeping : Request::implicit;
+    const int64_t traffic_before = executor_.total_cost().traffic;
     if (input.spec.mesh == query.mesh) {
       brought[slot] = executor_.redistribute(input, target, request);
     } else {
@@ -241,6 +235,10 @@ Dispatcher::Ptrs Dispatcher::bring_inputs(const Query& query, const Decision& de
       guest.label = input.label;
       brought[slot] = executor_.redistribute(guest, target, request);
     }
+    if (is_inside_kernel() && executor_.total_cost().traffic > traffic_before) {
+      measure_again(*inputs[slot]);
+      measure_again(*brought[slot]);
+    }
     moved.emplace(input.id, brought[slot]);
   }
   return brought;
@@ -250,8 +248,10 @@ Dispatcher::Ptrs Dispatcher::run_kernel(const Query& query, const std::shared_pt
                                         const Ptrs& inputs, const Ptrs& brought) {
   const Call& call = query.call;
   const bool data_dependent = call.op().data_dependent_shape;
-  if (data_dependent && executor_.cohort() == nullptr)
+  if (data_dependent && executor_.cohort() == nullptr) {
+    needed_values_ = true;
     throw DataDependent(call.op().name + ": the shape of its result depends on values");
+  }
   const bool on_any_mesh =
       std::all_of(inputs.begin(), inputs.end(), [](const Ptr& input) { return input->on_any_mesh; });
   Ptrs outputs(decision->outputs.size());
@@ -296,23 +296,24 @@ Dispatcher::Ptrs Dispatcher::run_composite(const Query& query, const std::shared
   const int64_t writes_before = writes_;
   const Decomposition& body = decision->route == Decision::Route::expansion ? op.expansion : op.decomposition;
 
+  const int fused = op.built_in ? 1 : 0;
+
   ++depth_;
-  const std::vector<Traced> results = body(TracedCall(query.call, *this, refs));
+  kernel_depth_ += fused;
+  const Refs results = run_body(body, query.call, refs);
+  kernel_depth_ -= fused;
   --depth_;
 
   Ptrs outputs;
-  for (const Traced& result : results) outputs.push_back(result.defined() ? tensors_[result.ref().id] : nullptr);
-  // A decomposition may write to its arguments instead of returning their new values.
-  const std::vector<BaseCall> own = lower(query.call);
-  for (const BaseCall::Write& write : own[0].writes) {
-    if (write.output == std::ssize(outputs)) outputs.push_back(brought[write.slot]);
-  }
+  for (const TensorRef result : results) outputs.push_back(is_none(result) ? nullptr : tensors_[result.id]);
   tensors_.resize(first_temporary);
   for (const Ptr& output : outputs) {
-    if (output) refresh(executor_, *output);
+    if (!output) continue;
+    refresh(executor_, *output);
+    if (op.built_in && !is_inside_kernel()) measure_again(*output);
   }
   // The op's own kernel is the reference, while the judge still has the inputs as they were.
-  if (op.kernel && (own[0].writes.empty() || writes_ == writes_before)) {
+  if (op.kernel && (writes_ == writes_before || lower(query.call)[0].writes.empty())) {
     executor_.record({.kind = Step::Kind::composite,
                       .inputs = ids_of(brought),
                       .call = query.call,
@@ -322,17 +323,24 @@ Dispatcher::Ptrs Dispatcher::run_composite(const Query& query, const std::shared
   return outputs;
 }
 
-void Dispatcher::write_output(const BaseCall& base, const BaseCall::Write& where, Ptr output, TensorRef target_ref) {
+void Dispatcher::measure_again(DistributedTensor& tensor) {
+  if (!executor_.runtime().measure_memory) return;
+  DistributedTensor* owner = &tensor;
+  while (owner->view) owner = owner->view->source.get();
+  if (owner->charged_bytes > 0) return;
+  const int kernel_depth = std::exchange(kernel_depth_, 0);
+  std::swap(executor_.make_tensor(owner->spec)->charged_bytes, owner->charged_bytes);
+  kernel_depth_ = kernel_depth;
+}
+
+void Dispatcher::store(const BaseCall& base, TensorRef output_ref, TensorRef target_ref) {
   const Ptr target = tensors_[target_ref.id];
-  if (output == target) return;
-  check_write(base, where, output->spec.meta, target->spec.meta);
+  Ptr output = tensors_[output_ref.id];
   if (output->spec.meta.dtype() != target->spec.meta.dtype()) {
-    const TensorRef uncast = keep(output);
     ++depth_;
-    const TensorRef cast = call("aten._to_copy.default", {uncast}, {{"dtype", target->spec.meta.dtype()}}).tensor();
+    const TensorRef cast = call("aten._to_copy.default", {output_ref}, {{"dtype", target->spec.meta.dtype()}}).tensor();
     --depth_;
     output = tensors_[cast.id];
-    release(uncast);
     release(cast);
   }
   const Mesh& mesh = output->spec.mesh;
@@ -357,16 +365,21 @@ void Dispatcher::write_output(const BaseCall& base, const BaseCall::Write& where
   write(executor_, *target, *output);
 }
 
-Value Dispatcher::to_number(const Op& op, const DistributedTensor& output) {
+Value Dispatcher::to_number(const Op& op, TensorRef output_ref) {
+  const DistributedTensor& output = held(output_ref);
   const Ptr completed = is_replicated(output.spec)
                             ? nullptr
                             : executor_.redistribute(output, replicated(output.spec.mesh), Request::bookkeeping);
-  if (executor_.cohort() == nullptr) throw DataDependent(op.name + ": its result depends on values");
   number_dtype_ = output.spec.meta.dtype();
-  return (completed ? *completed : output).pieces[0].at(0);
+  if (executor_.cohort() != nullptr) return (completed ? *completed : output).pieces[0].at(0);
+  if (!guesses_numbers_) throw DataDependent(op.name + ": its result depends on values");
+  // Integers may serve as positions, where 0 always fits. Other numbers may serve as divisors.
+  const Scalar guess = Scalar(is_integer(number_dtype_) ? 0 : 1).cast(number_dtype_);
+  guesses_.push_back(fmt::format("{} depends on values; {} stands for it here", op.name, to_string(guess)));
+  return guess;
 }
 
-void Dispatcher::run_base(const BaseCall& base, const std::vector<TensorRef>& refs, Values& returned) {
+Dispatcher::Refs Dispatcher::dispatch(const BaseCall& base, const Refs& refs) {
   Ptrs inputs;
   inputs.reserve(base.slots.size());
   for (const int slot : base.slots) {
@@ -376,25 +389,12 @@ void Dispatcher::run_base(const BaseCall& base, const std::vector<TensorRef>& re
   const Query query = make_query(base, refs, inputs);
   const std::shared_ptr<const Decision> decision = decide(query);
   const Ptrs brought = bring_inputs(query, *decision, inputs);
-  const Ptrs outputs = decision->route == Decision::Route::local ? run_kernel(query, decision, inputs, brought)
-                                                                 : run_composite(query, decision, brought);
-
-  Values written(outputs.size());
-  for (const BaseCall::Write& where : base.writes) {
-    if (where.output >= std::ssize(outputs))
-      refuse("{}: there are more tensors to write than results", base.call.op().name);
-    if (!outputs[where.output]) continue;
-    write_output(base, where, outputs[where.output], refs[where.slot]);
-    if (written[where.output].is_none()) written[where.output] = refs[where.slot];
-  }
-  for (size_t i = 0; i < std::min(static_cast<size_t>(base.returned), outputs.size()); ++i) {
-    if (written[i].is_tensor() || !outputs[i]) {
-      returned.push_back(written[i]);
-    } else {
-      returned.push_back(returns_number(base.call.op()) ? to_number(base.call.op(), *outputs[i])
-                                                        : Value(keep(outputs[i])));
-    }
-  }
+  Ptrs outputs = decision->route == Decision::Route::local ? run_kernel(query, decision, inputs, brought)
+                                                           : run_composite(query, decision, brought);
+  Refs kept;
+  kept.reserve(outputs.size());
+  for (Ptr& output : outputs) kept.push_back(output ? keep(std::move(output)) : TensorRef());
+  return kept;
 }
 
 }  // namespace shardsim

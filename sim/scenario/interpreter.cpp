@@ -33,9 +33,9 @@ void Interpreter::forget(const std::string& name) {
   if (const auto forgotten = names_.extract(name)) let_go(forgotten.mapped());
 }
 
-void Interpreter::execute(const Statement& statement) {
+void Interpreter::execute(const Statement& statement, bool is_read) {
   Values results;
-  const Value value = evaluate(statement.value, results);
+  const Value value = evaluate(statement.value, results, is_read);
   const std::vector<std::string>& targets = statement.targets;
   hold(value);
   if (statement.unpacks) {
@@ -51,7 +51,7 @@ void Interpreter::execute(const Statement& statement) {
   for (const Value& result : results) let_go(result);
 }
 
-Value Interpreter::evaluate(const Expression& expression, Values& results) {
+Value Interpreter::evaluate(const Expression& expression, Values& results, bool is_read) {
   if (expression.kind == Expression::Kind::literal) return expression.literal;
   if (expression.kind == Expression::Kind::name) {
     const Value* value = find(expression.name);
@@ -75,6 +75,7 @@ Value Interpreter::evaluate(const Expression& expression, Values& results) {
   if (expression.kind == Expression::Kind::list) return Value::list(std::move(operands));
 
   if (expression.kind == Expression::Kind::call) {
+    tracer_.foresee(is_read);
     results.push_back(tracer_.call(expression.name, operands, keywords));
   } else {
     if (!operands[0].is_tensor()) refuse("redistribute needs a tensor, not {}", to_string(operands[0]));

@@ -23,11 +23,12 @@ class Interpreter {
   void forget(const std::string& name);
 
   /// Evaluates the statement and binds its targets. Refuses an unbound name and a wrong count of targets.
-  void execute(const Statement& statement);
+  /// `is_read` says that a later statement reads one of them.
+  void execute(const Statement& statement, bool is_read = false);
 
  private:
   /// Holds each call's result, and adds it to `results`.
-  Value evaluate(const Expression& expression, Values& results);
+  Value evaluate(const Expression& expression, Values& results, bool is_read = true);
   void hold(const Value& value);
   void let_go(const Value& value);
 

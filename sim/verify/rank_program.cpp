@@ -32,6 +32,17 @@ std::vector<std::string> mentioned_names(const Line& line) {
   return names;
 }
 
+std::vector<bool> results_read(const Program& program) {
+  const std::vector<std::vector<std::string>> unused = last_uses(program, {});
+  std::vector<bool> is_read(program.size());
+  for (size_t index = 0; index < program.size(); ++index) {
+    for (const std::string& name : targets_of(program[index])) {
+      if (std::find(unused[index].begin(), unused[index].end(), name) == unused[index].end()) is_read[index] = true;
+    }
+  }
+  return is_read;
+}
+
 /// Calls `visit` with each item of a value that is no list.
 void for_each_item(const Value& value, FunctionRef<void(const Value&)> visit) {
   if (!value.is_list()) return visit(value);
@@ -127,7 +138,8 @@ RankProgram::RankProgram(const Scenario& scenario, uint64_t seed, Runtime& runti
       dispatcher_(runtime, cohort),
       interpreter_(dispatcher_),
       has_branches_(std::any_of(scenario.program.begin(), scenario.program.end(),
-                                [](const Line& line) { return line.condition.has_value(); })) {
+                                [](const Line& line) { return line.condition.has_value(); })),
+      is_read_(results_read(scenario.program)) {
   // A rank that skips a line still shows what it holds under that line's names, so with branches nothing is dropped.
   if (!has_branches_) last_uses_ = last_uses(scenario.program, expected_names(scenario));
 }
@@ -220,9 +232,9 @@ void RankProgram::simulate_corruption(const Line& line, const Statement* stateme
   }
 }
 
-void RankProgram::execute(const Statement& statement, LineReport& report) {
+void RankProgram::execute(const Statement& statement, bool is_read, LineReport& report) {
   try {
-    interpreter_.execute(statement);
+    interpreter_.execute(statement, is_read);
   } catch (const RunFailed& failed) {
     report.cause = failed.failure();
     report.kernel_failed = failed.failure().kind == FailureKind::refused;
@@ -305,7 +317,7 @@ LineReport RankProgram::run_line(size_t index) {
   LineReport report;
   results_.clear();
   if (shows_names) report.before = bindings(names);
-  if (statement != nullptr) execute(*statement, report);
+  if (statement != nullptr) execute(*statement, is_read_[index], report);
   collect_steps(report);
   if (report.cause) return report;
   if (cohort_ != nullptr && !scenario_.faults.empty()) {

@@ -34,7 +34,7 @@ class RankProgram {
   void keep_inputs_and_unread_results();
 
  private:
-  void execute(const Statement& statement, LineReport& report);
+  void execute(const Statement& statement, bool is_read, LineReport& report);
   void simulate_stops(const Line& line) const;
   void simulate_corruption(const Line& line, const Statement* statement, LineReport& report);
   void note_results(const Statement& statement, const LineReport& report);
@@ -50,6 +50,8 @@ class RankProgram {
   Interpreter interpreter_;
   bool has_branches_;
   std::vector<std::vector<std::string>> last_uses_;
+  /// For each line, whether a later one reads what it binds.
+  std::vector<bool> is_read_;
   std::unordered_map<std::string, DType> number_dtypes_;
   bool keeps_results_ = false;
   std::vector<std::pair<std::string, TensorSpec>> results_;

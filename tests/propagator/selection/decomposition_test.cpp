@@ -55,6 +55,16 @@ TEST_F(Decompositions, FollowTheirOwnRedistributionsInEveryRule) {
   EXPECT_EQ(rules_of(query("t.rows", {2}, {{{4, 4}, "S(1)"}})), "S(0) -> S(0); S(1) -> S(0)");
 }
 
+TEST_F(Decompositions, AreRefusedAWriteThatNoRunWouldTake) {
+  registry.declare("t::add_(Tensor(a!) a, Tensor b) -> Tensor(a!)");
+  registry.derive_variants();
+  define("t::grow(Tensor a, Tensor b) -> Tensor").decomposition([](const TracedCall& c) {
+    return Results{c.input("a").call("t.square").call("t.add_", {c.input("b")})};
+  });
+  EXPECT_TRUE(contains(refusal_of(query("t.grow", {2}, {{{4}, "R"}, {{4}, "R"}})), "accepted"));
+  EXPECT_TRUE(contains(refusal_of(query("t.grow", {2}, {{{4}, "R"}, {{3, 4}, "R"}})), "cannot be written"));
+}
+
 TEST_F(Decompositions, RunOnTheRealMeshWhereShardsMayBeUneven) {
   const Decision even = decide(query("t.power", {2}, {{{4}, "S(0)"}}));
   EXPECT_EQ(even.route, Decision::Route::decomposition);

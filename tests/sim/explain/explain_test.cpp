@@ -4,6 +4,7 @@
 
 #include "ops/builtin.hpp"
 #include "sim/explain/drawing.hpp"
+#include "sim/explain/summary.hpp"
 #include "sim/scenario/node.hpp"
 #include "sim/scenario/reader.hpp"
 #include "sim/verify/run.hpp"
@@ -153,6 +154,75 @@ TEST(Explain, StopsAtARefusal) {
   const Explanation found = explain_text(kConflict, {.strict = true});
   EXPECT_EQ(found.outcome, Outcome::refused);
   EXPECT_NE(found.message.find("strict"), std::string::npos);
+}
+
+TEST(Explain, CountsABuiltInOpAsOneKernelAndAnOwnOpCallByCall) {
+  const std::string tensors = R"(
+mesh: 64
+tensors:
+  q: {shape: [64, 32, 8192, 128], dtype: bf16, placements: [S(0)]}
+  k: {shape: [64, 8, 8192, 128], dtype: bf16, placements: [S(0)]}
+  v: {shape: [64, 8, 8192, 128], dtype: bf16, placements: [S(0)]}
+)";
+  constexpr int64_t kMiB = 1 << 20;
+  EXPECT_EQ(
+      explain_text(tensors + "program: a = scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)")
+          .peak_memory,
+      160 * kMiB);
+  EXPECT_EQ(explain_text(tensors +
+                         "ops: [{schema: 'my::f(Tensor a) -> Tensor', body: return neg(neg(a))}]\nprogram: a = my.f(q)")
+                .peak_memory,
+            (96 + 2 * 64) * kMiB);
+}
+
+TEST(Explain, PricesAPendingResultThatIsRead) {
+  const auto traffic_of = [](const std::string& program) {
+    return explain_text(R"(
+mesh: {dp: 8, tp: 8}
+tensors:
+  x: {shape: [8, 8192, 4096], dtype: bf16, placements: [S(0), R]}
+  w: {shape: [14336, 4096], dtype: bf16, placements: [S(1), S(0)]}
+program: )" + program)
+        .cost.traffic;
+  };
+  const int64_t by_hand = traffic_of("y = silu(linear(x, redistribute(w, [R, S(0)])))");
+  EXPECT_EQ(traffic_of("y = silu(linear(x, w))"), by_hand);
+  EXPECT_EQ(traffic_of("['h = linear(x, w)', 'y = silu(h)']"), by_hand);
+  EXPECT_LT(traffic_of("y = linear(x, w)"), by_hand);
+}
+
+TEST(Explain, LeadsALongProgramWithASummary) {
+  std::string yaml = "mesh: {dp: 2, tp: 2}\ntensors: {x: {shape: [8, 8], placements: [S(0), P(sum)]}}\nprogram: |\n";
+  for (int layer = 0; layer < 20; ++layer) {
+    yaml += "  y = redistribute(x, [S(0), R])  # model.py:7 in layers." + std::to_string(layer) + "\n";
+  }
+  const Explanation found = explain_text(yaml + "  z = redistribute(y, [R, R])\n");
+  const TrafficSummary summary = summarize(found);
+  ASSERT_EQ(summary.by_source.size(), 2U);
+  EXPECT_EQ(summary.by_source[0].label, "model.py:7");
+  EXPECT_EQ(summary.by_source[0].cost.collectives, 20);
+  EXPECT_EQ(summary.by_source[1].label, "line 21: z = redistribute(y, [R, R])");
+  EXPECT_EQ(summary.by_collective.at(0).label, "all-reduce(sum) over tp");
+  EXPECT_EQ(summary.by_axis.at(0).cost.traffic + summary.by_axis.at(1).cost.traffic, found.cost.traffic);
+  EXPECT_EQ(to_text(found).find(to_summary_text(found)), 0U);
+}
+
+TEST(Explain, UsesTheRuleOfATensorOverloadForANumber) {
+  const auto source_of_call = [](const std::string& op, const std::string& rule, const std::string& program) {
+    return explain_text("{mesh: 2, tensors: {x: {shape: [4]}}, rules: {" + op + ": ['" + rule + "']}, program: '" +
+                        program + "'}")
+        .lines.at(0)
+        .calls.at(0)
+        .source;
+  };
+  constexpr StrategySource kGiven = StrategySource::given_rules;
+  EXPECT_EQ(source_of_call("aten.add.Tensor", "S(0) -> S(0)", "add(x, 1.0)"), kGiven);
+  EXPECT_EQ(source_of_call("aten.mul.Tensor", "S(0) -> S(0)", "mul_(x, 2)"), kGiven);
+  EXPECT_EQ(source_of_call("aten.sub.Tensor", "S(0) -> S(0)", "sub(x, 2, alpha=3, out=x)"), kGiven);
+  EXPECT_EQ(source_of_call("aten.div.Tensor_mode", "S(0) -> S(0)", "div(x, 2, rounding_mode=\"floor\")"), kGiven);
+  EXPECT_EQ(source_of_call("aten.add.Scalar", "S(0) -> S(0)", "add(x, 1.0)"), kGiven);
+  EXPECT_NE(source_of_call("aten.add.Tensor", "S(0), S(0) -> S(0)", "add(x, 1.0)"), kGiven);
+  EXPECT_NE(source_of_call("aten.add.Tensor", "S(0) -> S(0)", "aten.add.Scalar(x, 1.0)"), kGiven);
 }
 
 TEST(Explain, WritesJson) {
