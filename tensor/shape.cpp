@@ -9,14 +9,15 @@ namespace shardsim {
 int64_t element_count(const Shape& shape) {
   // Leaves room to multiply by an item size, and for the strides of an empty tensor.
   constexpr int64_t kMaxElements = int64_t{1} << 56;
-  if (shape.size() > kMaxDims) refuse("a tensor has at most {} dims, not {}", kMaxDims, shape.size());
+  if (shape.size() > kMaxDims)
+    throw LimitExceeded(fmt::format("a tensor of {} dims is past the limit of {} dims", shape.size(), kMaxDims));
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : shape) {
     if (size < 0) refuse("shape {} has the negative size {}", to_string(shape), size);
     empty = empty || size == 0;
     if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMaxElements) {
-      refuse("shape {} is past the limit of 2^56 elements", to_string(shape));
+      throw LimitExceeded(fmt::format("shape {} is past the limit of 2^56 elements", to_string(shape)));
     }
   }
   return empty ? 0 : count;

@@ -32,7 +32,10 @@ py::object to_capsule(const Tensor& tensor) {
 
 /// Takes an object with `__dlpack__`, or the capsule that it gives. The capsule stays its producer's.
 Tensor from_dlpack(const py::object& source) {
-  const py::object capsule = PyCapsule_CheckExact(source.ptr()) ? source : source.attr("__dlpack__")();
+  // PyTorch may only flag a tensor as negated or conjugated, which DLPack cannot tell.
+  const py::object plain =
+      py::hasattr(source, "resolve_neg") ? source.attr("resolve_conj")().attr("resolve_neg")() : source;
+  const py::object capsule = PyCapsule_CheckExact(plain.ptr()) ? plain : plain.attr("__dlpack__")();
   const void* managed = PyCapsule_GetPointer(capsule.ptr(), kCapsuleName);
   if (managed == nullptr) throw py::error_already_set();
   return import_copy(*static_cast<const ManagedTensor*>(managed));
@@ -44,9 +47,25 @@ DType dtype_named(const std::string& name) {
   return *dtype;
 }
 
-Tensor meta_tensor(const Shape& shape, const std::string& dtype, const std::optional<Shape>& strides) {
+/// A name, or a dtype of NumPy or PyTorch.
+DType to_dtype(const py::object& dtype) {
+  return dtype_named(py::str(PyType_Check(dtype.ptr()) ? py::module_::import("numpy").attr("dtype")(dtype) : dtype));
+}
+
+/// `options` are those of the array API's `__dlpack__`.
+py::object to_capsule_as_asked(const Tensor& tensor, const py::kwargs& options) {
+  const py::object copy = options.attr("get")("copy");
+  const py::object device = options.attr("get")("dl_device");
+  if (!copy.is_none() && !py::bool_(copy))
+    throw py::buffer_error("a shardsim tensor is immutable, so it leaves only as a copy");
+  if (!device.is_none() && !device.equal(py::make_tuple(kCpuDevice, 0)))
+    throw py::buffer_error("a shardsim tensor leaves only to the CPU");
+  return to_capsule(tensor);
+}
+
+Tensor meta_tensor(const Shape& shape, const py::object& dtype, const std::optional<Shape>& strides) {
   if (strides && strides->size() != shape.size()) reject("a tensor needs one stride for each dim");
-  return Tensor::meta(shape, strides.value_or(contiguous_strides(shape)), dtype_named(dtype));
+  return Tensor::meta(shape, strides.value_or(contiguous_strides(shape)), to_dtype(dtype));
 }
 
 /// A tensor with values keeps them in every trial; the checker draws those of one without.
@@ -276,8 +295,8 @@ void bind_ops(py::module_& module) {
       .def_property_readonly("strides", [](const Tensor& tensor) { return py::tuple(py::cast(tensor.strides())); })
       .def_property_readonly("ndim", &Tensor::ndim)
       .def_property_readonly("dtype", [](const Tensor& tensor) { return std::string(to_string(tensor.dtype())); })
-      .def("to", [](const Tensor& tensor, const std::string& dtype) { return tensor.to(dtype_named(dtype)); })
-      .def("__dlpack__", [](const Tensor& tensor, const py::kwargs&) { return to_capsule(tensor); })
+      .def("to", [](const Tensor& tensor, const py::object& dtype) { return tensor.to(to_dtype(dtype)); })
+      .def("__dlpack__", &to_capsule_as_asked)
       .def("__dlpack_device__", [](const Tensor&) { return py::make_tuple(kCpuDevice, 0); })
       .def("__repr__", [](const Tensor& tensor) { return describe(tensor); });
 

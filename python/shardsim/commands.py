@@ -50,7 +50,7 @@ FilePath: TypeAlias = "str | os.PathLike[str]"
 def _plain(value: Any) -> Any:
     """Arrays become lists; dtypes and PyTorch's placements, their names."""
     if isinstance(value, type):
-        return value.__name__.removesuffix("_")  # np.float32, np.bool_
+        return np.dtype(value).name
     return plain_json(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 

@@ -135,6 +135,8 @@ class Op:
     def _sampled(self, value: Any) -> Any:
         if isinstance(value, (list, tuple)):
             return [self._sampled(item) for item in value]
+        if isinstance(value, np.generic):
+            return value.item()
         if value is None or isinstance(value, (bool, int, float, str, Tensor)):
             return value
         if not hasattr(value, "__dlpack__"):

@@ -246,7 +246,9 @@ Mesh resized(const Mesh& mesh, const std::vector<int>& sizes) {
 }
 
 Shape read_shape(const Node& node) {
-  Shape shape = read_sizes(node, "'shape'");
+  // YAML takes `0x4` for a number, but as a whole shape it has no rows and four columns.
+  const bool is_empty_matrix = node.is_number() && node.text("").starts_with("0x");
+  Shape shape = read_sizes(is_empty_matrix ? Node(node.text("")).on_line(node.line()) : node, "'shape'");
   at_line(node.line(), "'shape'", [&] { element_count(shape); });
   return shape;
 }

@@ -1,9 +1,14 @@
 #include "sim/scenario/text.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <clocale>
+#include <cstdlib>
 #include <limits>
+#include <utility>
 
 #include "tensor/error.hpp"
 
@@ -20,42 +25,45 @@ std::optional<Scalar> parse_special_float(std::string_view text, bool negative) 
   return std::nullopt;
 }
 
-template <class T>
-std::optional<Scalar> parse_whole_text(const std::string& text) {
-  T value{};
+std::optional<Scalar> parse_integer(const std::string& text, int base) {
+  int64_t value = 0;
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
   if (error != std::errc() || stop != end) return std::nullopt;
   return Scalar(value);
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  constexpr uint32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
-  int following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(kLeads[following] | code >> (6 * following));
-  while (following-- > 0) text += static_cast<char>(0x80 | (code >> (6 * following) & 0x3F));
+std::optional<Scalar> parse_float(const std::string& text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (stop != end) return std::nullopt;
+  if (error == std::errc()) return Scalar(value);
+  // Past the range of a double it is zero or infinite, as in Python, and `from_chars` does not say which.
+  static const locale_t with_decimal_point = newlocale(LC_ALL_MASK, "C", nullptr);
+  return Scalar(strtod_l(text.c_str(), nullptr, with_decimal_point));
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
+/// 16 for text that starts with `0x`, 8 for `0o`, 2 for `0b`, and otherwise 10.
+int base_of(std::string_view text) {
+  if (text.size() < 3 || text[0] != '0' || text[2] == '-') return 10;
+  return text[1] == 'x' ? 16 : text[1] == 'o' ? 8 : text[1] == 'b' ? 2 : 10;
+}
+
+std::string from_utf16(std::string bytes, const char* encoding) {
   if (bytes.size() % 2 != 0) reject("the file starts as UTF-16 but has an odd number of bytes; save it as UTF-8");
-  const auto unit = [&](size_t at) -> uint32_t {
-    const auto first = static_cast<uint8_t>(bytes[at]);
-    const auto second = static_cast<uint8_t>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 2 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    append_utf8(text, code);
-  }
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8//IGNORE", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) reject("this system cannot read UTF-16; save the file as UTF-8");
+  // It pauses after it has passed over half a surrogate pair.
+  for (size_t before = 0; unread > 0 && std::exchange(before, unread) != unread;)
+    iconv(converter, &in, &unread, &out, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
   return text;
 }
 
@@ -117,13 +125,14 @@ std::optional<Scalar> parse_number(std::string_view text) {
   if (text.size() <= first_digit || !is_digit(text[first_digit])) return parse_special_float(text, negative);
 
   std::string digits = negative ? "-" : "";
+  if (const int base = base_of(text); base != 10) return parse_integer(digits.append(text.substr(2)), base);
   for (size_t at = 0; at < text.size(); ++at) {
     const bool groups = text[at] == '_' && is_digit(text[at - 1]) && at + 1 < text.size() && is_digit(text[at + 1]);
     if (!groups) digits += text[at];
   }
-  if (text.find_first_of(".eE") != std::string_view::npos) return parse_whole_text<double>(digits);
+  if (text.find_first_of(".eE") != std::string_view::npos) return parse_float(digits);
   if (text.size() > 1 && text[0] == '0') return std::nullopt;
-  return parse_whole_text<int64_t>(digits);
+  return parse_integer(digits, 10);
 }
 
 std::string decode_text(std::string bytes) {
@@ -131,7 +140,7 @@ std::string decode_text(std::string bytes) {
     // Without a mark, UTF-16 shows in the zero byte of its first character, which is ASCII in any valid file.
     const bool little_endian = bytes.starts_with("\xFF\xFE") || (bytes[0] != 0 && bytes[1] == 0);
     const bool big_endian = bytes.starts_with("\xFE\xFF") || (bytes[0] == 0 && bytes[1] != 0);
-    if (little_endian || big_endian) bytes = from_utf16(bytes, big_endian);
+    if (little_endian || big_endian) bytes = from_utf16(std::move(bytes), big_endian ? "UTF-16BE" : "UTF-16LE");
   }
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   if (bytes.find('\0') != std::string::npos) reject("the file holds zero bytes, so it is not text in UTF-8 or UTF-16");

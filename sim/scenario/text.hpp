@@ -17,7 +17,8 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
 /// The start of a long text, for messages.
 std::string excerpt(std::string_view text);
 
-/// Reads a decimal integer or float, with an optional sign and `_` between digits; also `inf` and `nan`.
+/// Reads a decimal integer or float, with an optional sign and `_` between digits; also `0x10`, `0o10`,
+/// `0b10`, `inf` and `nan`.
 /// Gives nothing for other text, for integers past 64 bits, and for `010`, which some read as octal.
 std::optional<Scalar> parse_number(std::string_view text);
 

@@ -59,26 +59,32 @@ std::string_view through_parentheses(std::string_view text) {
   return {};
 }
 
-/// `{shape: torch.Size([4, 2])}` is not YAML, but it is with `torch.Size(` and `)` blanked.
-std::string with_printed_shapes_unwrapped(std::string text) {
-  constexpr std::string_view kKey = "shape: ";
-  constexpr std::string_view kWrapper = "torch.Size(";
-  const std::string start = fmt::format("{}{}[", kKey, kWrapper);
-  for (size_t at = text.find(start); at != std::string::npos; at = text.find(start, at + 1)) {
-    const size_t end = text.find_first_not_of("0123456789, ", at + start.size());
-    if (end == std::string::npos || text.compare(end, 2, "])") != 0) continue;
-    text.replace(at + kKey.size(), kWrapper.size(), kWrapper.size(), ' ');
-    text[end + 1] = ' ';
+// They stand for brackets while the library reads the text, which may hold no control character of its own.
+constexpr char kHiddenOpen = '\x01';
+constexpr char kHiddenClose = '\x02';
+
+/// Inside `{ }` and `[ ]`, YAML allows no brackets in a value such as PyTorch's `torch.Size([4, 2])` or `S(0)[1]`.
+std::string with_printed_brackets_hidden(std::string text) {
+  for (size_t open = text.find('['); open != std::string::npos; open = text.find('[', open + 1)) {
+    const std::string_view before(text.data(), open);
+    if (!before.ends_with("torch.Size(") && !before.ends_with(')')) continue;
+    const size_t close = text.find_first_not_of("0123456789, ", open + 1);
+    if (close == std::string::npos || text[close] != ']') continue;
+    text[open] = kHiddenOpen;
+    text[close] = kHiddenClose;
   }
   return text;
 }
 
 class YamlReader final : public YAML::EventHandler {
  public:
-  YamlReader(std::string_view text, int first_line) : text_(text), first_line_(first_line) {}
+  YamlReader(std::string_view text, int first_line)
+      : text_(with_printed_brackets_hidden(std::string(text))),
+        hides_brackets_(text_ != text),
+        first_line_(first_line) {}
 
   Node read() {
-    std::istringstream stream{std::string(text_)};
+    std::istringstream stream(text_);
     try {
       YAML::Parser parser(stream);
       // The second round rejects whatever the first left over.
@@ -120,12 +126,12 @@ class YamlReader final : public YAML::EventHandler {
     }
     const Start start = begin(anchor);
     weight_ += static_cast<int64_t>(text.size());
-    Node node = tag == "?" ? plain_scalar(text) : Node(text);
-    const std::string_view source = text_.substr(position);
+    Node node = tag == "?" ? plain_scalar(revealed(text)) : Node(revealed(text));
+    const std::string_view source = std::string_view(text_).substr(position);
     if (source.starts_with('|')) node.as_block();
     if (tag == "?" && !tree_.wants_key() && text.find('(') != std::string::npos && source.starts_with(text)) {
       if (const std::string_view whole = through_parentheses(source); whole.size() > text.size()) {
-        node = whole;
+        node = revealed(std::string(whole));
         rejoined_end_ = position + whole.size();
       }
     }
@@ -153,6 +159,13 @@ class YamlReader final : public YAML::EventHandler {
   }
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override { close(); }
+
+  std::string revealed(std::string text) const {
+    if (!hides_brackets_) return text;
+    std::replace(text.begin(), text.end(), kHiddenOpen, '[');
+    std::replace(text.begin(), text.end(), kHiddenClose, ']');
+    return text;
+  }
 
   int line(const YAML::Mark& mark) const { return first_line_ + std::max(mark.line, 0); }
   Start begin(YAML::anchor_t anchor) { return {anchor, weight_++}; }
@@ -187,7 +200,8 @@ class YamlReader final : public YAML::EventHandler {
     reject_at(first_line_ + index, "not valid YAML: {}", cause);
   }
 
-  std::string_view text_;
+  std::string text_;
+  bool hides_brackets_;
   int first_line_;
   bool started_ = false;
   /// Where the last value that `through_parentheses` rejoined ends.
@@ -219,7 +233,7 @@ Node parse_yaml(std::string_view text, int first_line) {
               kMaxYamlDocumentBytes >> 20, kMaxFileBytes >> 20);
   }
   check_no_control_characters(text, first_line);
-  return YamlReader(with_printed_shapes_unwrapped(std::string(text)), first_line).read();
+  return YamlReader(text, first_line).read();
 }
 
 }  // namespace shardsim

@@ -56,7 +56,7 @@ TEST(Views, ReshapeAliasesOnlyWhereStridesAllow) {
   EXPECT_EQ(sliced.reshape({2, 6}).to_integers(), Integers({1, 2, 5, 6, 9, 10, 13, 14, 17, 18, 21, 22}));
   EXPECT_EQ(base.select(0, -1).transpose(0, 1).narrow(0, 0, 2, 3).to_integers(), Integers({12, 16, 20, 15, 19, 23}));
   EXPECT_THROW(base.narrow(1, 2, 2), Refusal);
-  EXPECT_THROW(Tensor::meta({int64_t{1} << 40, int64_t{1} << 40}, DType::int8), Refusal);
+  EXPECT_THROW(Tensor::meta({int64_t{1} << 40, int64_t{1} << 40}, DType::int8), LimitExceeded);
 }
 
 TEST(Views, IdentityAndDigestIgnoreStridesButNotBits) {

@@ -230,7 +230,9 @@ TEST(JsonSchema, ListsWhatTheReaderKnows) {
   const Node& definitions = *schema.find("definitions");
   const auto choices = [&](const char* definition) {
     std::vector<std::string> names;
-    for (const Node& item : definitions.find(definition)->find("enum")->items("")) names.push_back(item.text(""));
+    const Node* choice = definitions.find(definition);
+    if (const Node* spellings = choice->find("anyOf")) choice = spellings->items("").data();
+    for (const Node& item : choice->find("enum")->items("")) names.push_back(item.text(""));
     return joined(names, ", ");
   };
   const std::string start = "mesh: 2\nprogram: x = arange(2)\n";

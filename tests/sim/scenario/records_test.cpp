@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "sim/scenario/fields.hpp"
 #include "sim/scenario/limits.hpp"
 #include "sim/scenario/text.hpp"
 #include "tests/scratch_folder.hpp"
@@ -55,6 +56,23 @@ TEST(Node, KeepsIntegersExactAndNumbersAsTyped) {
   EXPECT_TRUE(rejected_at(1, "whole number", [] { parse_yaml("2.5").integer("a size"); }));
 }
 
+TEST(Node, ReadsTheNumbersOfYaml) {
+  EXPECT_EQ(to_json(parse_yaml("[0x10, 0xE, -0xff, 0o10, 0b10, 1e-400, -1e400, 0x, 0x-1, 0o8, 1e]")),
+            R"([16, 14, -255, 8, 2, 0.0, "-inf", "0x", "0x-1", "0o8", "1e"])");
+  EXPECT_EQ(read_shape(parse_yaml("[0x10, 0o10]")), (Shape{16, 8}));
+  EXPECT_EQ(read_shape(parse_yaml("0x4")), (Shape{0, 4}));
+  EXPECT_EQ(read_mesh(parse_yaml("0x10")).size(), 16);
+}
+
+TEST(Node, TakesWhatPyTorchPrintsWithoutQuotes) {
+  const Node node = parse_yaml(
+      "{a: [MaskP(sum, torch.Size([8, 4]), 0), R], b: [S(0)[1], S(0)[0]], c: torch.Size([4, 2]), d: 'f(x)[0]'}");
+  EXPECT_EQ(to_string(read_placements(*node.find("a"))), "[MaskP, R]");
+  EXPECT_EQ(to_json(*node.find("b")), R"(["S(0)[1]", "S(0)[0]"])");
+  EXPECT_EQ(read_shape(*node.find("c")), (Shape{4, 2}));
+  EXPECT_EQ(node.find("d")->text(""), "f(x)[0]");
+}
+
 TEST(Node, NamesTheLineAndCauseOfBadText) {
   EXPECT_TRUE(rejected_at(3, "duplicate key 'a', first given on line 1", [] { parse_yaml("a: 1\nb: 2\na: 3\n"); }));
   EXPECT_TRUE(rejected_at(2, "duplicate key 'a'", [] { parse_json("{\"a\": 1,\n\"a\": 2}"); }));
@@ -100,6 +118,11 @@ TEST(Text, IsDecodedHoweverItWasSaved) {
             "aé\n\U0001F600");
   EXPECT_EQ(decode_text("\xFE\xFF\0a\x20\xAC"s), "a€");
   EXPECT_EQ(decode_text("a\0b\0"s), "ab");
+  EXPECT_EQ(decode_text("\0a\0b"s), "ab");
+  // Half a surrogate pair costs no other character, however much follows.
+  std::string saved = "a\0\x3D\xD8\n\0\x00\xDC"s;
+  for (int i = 0; i < 50000; ++i) saved += "b\0"s;
+  EXPECT_EQ(decode_text(saved), "a\n" + std::string(50000, 'b'));
   EXPECT_THROW(decode_text("PK\3\4\0\0"s), InvalidInput);
 }
 
