@@ -91,7 +91,8 @@ class CallChecker {
     for (const Example& example : examples) {
       const Example base = lowered(example);
       const Tensors outputs = output_metas(registry_, base);
-      check_one_axis_rules(base, outputs, Mesh::of({next_axis_size()}));
+      constants_ = std::make_shared<Constants>(constants_of(registry_, base));
+      check_one_axis_rules(base, outputs, Mesh::of({next_axis_size(base)}));
       check_candidates(base, outputs, next_mesh());
       check_whole_program(example, next_mesh());
     }
@@ -101,9 +102,10 @@ class CallChecker {
  private:
   Mesh next_mesh() { return options_.meshes.empty() ? draw_mesh(random_) : random_.pick(options_.meshes); }
 
-  int next_axis_size() {
-    if (options_.meshes.empty()) return static_cast<int>(random_.integer(2, 4));
-    return std::max(random_.pick(next_mesh().axes()).size, 2);
+  int next_axis_size(const Example& example) {
+    if (!options_.meshes.empty()) return std::max(random_.pick(next_mesh().axes()).size, 2);
+    const std::vector<int> uneven = sizes_that_do_not_divide(example);
+    return !uneven.empty() && random_.chance(0.3) ? random_.pick(uneven) : static_cast<int>(random_.integer(2, 4));
   }
 
   Query random_query(const Example& example, const Mesh& mesh) {
@@ -132,7 +134,10 @@ class CallChecker {
 
   Case case_for(const Example& example, const Tensors& outputs, const Mesh& mesh, Strategy strategy, bool local) {
     Case tested{example, outputs, mesh, std::move(strategy), base_.given_rules.has_value()};
-    if (local) return tested;
+    if (local) {
+      tested.constants = constants_;
+      return tested;
+    }
     // A refuted case outlives this checker, and is run again while it shrinks.
     tested.run_program = [runner = runner_, op = &op_](Counterexample& found) {
       return fails_as_program(*runner, *op, found);
@@ -203,6 +208,8 @@ class CallChecker {
   const StrategyOptions& options_;
   Random random_;
   std::shared_ptr<ScenarioRunner> runner_;
+  /// Those of the call at hand.
+  std::shared_ptr<const Constants> constants_;
   StrategyFindings findings_;
 };
 

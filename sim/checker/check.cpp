@@ -1,6 +1,7 @@
 #include "sim/checker/check.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "propagator/lowering.hpp"
 #include "sim/checker/evidence.hpp"
@@ -16,11 +17,13 @@ struct Prepared {
   Tensors outputs;
   /// The slots that take the outputs which the call writes without returning them.
   std::vector<int> only_written;
+  std::shared_ptr<const Constants> constants;
 };
 
-Prepared prepare(const Registry& registry, const Example& example) {
+Prepared prepare(const Registry& registry, const Example& example, const CheckOptions& options) {
   Prepared prepared{runnable(registry, example)};
   prepared.outputs = output_metas(registry, prepared.example);
+  if (options.any_magnitude) prepared.constants = std::make_shared<Constants>(constants_of(registry, prepared.example));
   for (const BaseCall& base : lower(prepared.example.call)) {
     for (const BaseCall::Write& write : base.writes) {
       if (base.returned >= 0 && write.output >= base.returned) prepared.only_written.push_back(write.slot);
@@ -115,8 +118,17 @@ class RuleChecker {
   }
 
  private:
-  static std::vector<Mesh> default_meshes() {
-    return {Mesh::of({2}), Mesh::of({3}), Mesh::of({4}), Mesh::of({2, 2}), Mesh::of({2, 3})};
+  std::vector<Mesh> default_meshes() const {
+    std::vector<Mesh> meshes = {Mesh::of({2}), Mesh::of({3}), Mesh::of({4}), Mesh::of({2, 2}), Mesh::of({2, 3})};
+    if (std::none_of(rule_.inputs.begin(), rule_.inputs.end(), [](const auto& p) { return p.is_shard(); }))
+      return meshes;
+    std::set<int> added;
+    for (const Prepared& prepared : examples_) {
+      for (const int size : sizes_that_do_not_divide(prepared.example)) {
+        if (added.insert(size).second) meshes.push_back(Mesh::of({size}));
+      }
+    }
+    return meshes;
   }
 
   uint64_t next_key() { return mix(key_, searches_++); }
@@ -149,6 +161,7 @@ class RuleChecker {
       for (const Mesh& mesh : meshes) {
         for (int axis = 0; axis < mesh.ndim() + (mesh.ndim() > 1 ? 1 : 0); ++axis) {
           Case tested{prepared.example, prepared.outputs, mesh, on_axis(*rule, mesh, axis), !options_.local_steps};
+          tested.constants = prepared.constants;
           if ((axis == mesh.ndim() ? mesh.size() : mesh.size(axis)) == 1) {
             evidence_.pass_over("an axis of one rank splits nothing");
           } else if (conditions_hold(rule_, tested)) {
@@ -187,7 +200,7 @@ std::string by_rank(const HeldTensor& tensor) {
 std::vector<RuleReport> check_rules(const Registry& registry, const std::vector<Example>& examples, const Rules& rules,
                                     const CheckOptions& options) {
   std::vector<Prepared> prepared;
-  for (const Example& example : examples) prepared.push_back(prepare(registry, example));
+  for (const Example& example : examples) prepared.push_back(prepare(registry, example, options));
   std::vector<RuleReport> reports;
   for (const Rule& rule : rules) {
     reports.push_back(RuleChecker(registry, prepared, rule, options).run());

@@ -34,6 +34,8 @@ struct CheckOptions {
   bool shrink_shapes = true;
   /// Runs the op's local step on each rank. Otherwise rules run as given rules do, with the plain kernel.
   bool local_steps = false;
+  /// Draws values at every magnitude, and judges element by element. It takes a kernel that may be run in float64.
+  bool any_magnitude = true;
 };
 
 /// A tensor as the ranks hold it.

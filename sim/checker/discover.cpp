@@ -62,35 +62,77 @@ std::vector<Placements> on_one_axis(const Placements& placements) {
   return lists;
 }
 
-/// Drops the output placements that one trial refutes. One run of the ranks serves them all, unless the op
-/// rewrites its arguments by how its result lies.
-void sift_once(Trial& trial, const Case& tested, Choices& survivors) {
+/// The output placements that no trial has refuted, under some placements of the inputs.
+struct Sifted {
+  Choices survivors;
+  /// Whether a rank's call failed, or gave a shape that no placement fits. Pending inputs cannot mend that.
+  bool misfit = false;
+  /// Whether a trial refuted the last of them.
+  bool refuted = false;
+};
+
+/// One run of the ranks serves all placements, unless the op rewrites its arguments by how its result lies.
+void sift_once(Trial& trial, const Case& tested, Sifted& sifted) {
+  Choices& survivors = sifted.survivors;
   const Op& op = tested.example.call.op();
   const bool reruns = op.base_or_self().localize || op.random;
-  if (!reruns && trial.run_ranks(on_one_axis(Placements(survivors.size())))) return survivors[0].clear();
+  if (!reruns && trial.run_ranks(on_one_axis(Placements(survivors.size())))) {
+    sifted.misfit = sifted.refuted = true;
+    return;
+  }
   size_t index = 0;
-  for (size_t output = 0; output < tested.outputs.size(); ++output) {
+  for (size_t output = 0; output < tested.outputs.size() && !sifted.refuted; ++output) {
     if (!tested.outputs[output].defined()) continue;
     std::erase_if(survivors[index], [&](const Placement& placement) {
       Placements placed(survivors.size());
       placed[index] = placement;
       return (reruns && trial.run_ranks(on_one_axis(placed))) || trial.judge(output, {placement});
     });
-    if (survivors[index++].empty()) return;
+    sifted.refuted = survivors[index++].empty();
+    if (!sifted.refuted || reruns || op.base_or_self().data_dependent_shape) continue;
+    const Placements all = choices_for(tested.outputs[output], false);
+    sifted.misfit =
+        std::none_of(all.begin(), all.end(), [&](const auto& one) { return trial.shapes_fit(output, {one}); });
   }
 }
 
-/// The output placements that survive a few trials under the case's input placements.
-Choices sift(const Registry& registry, const Case& tested, uint64_t key) {
-  Choices survivors = choices_for(tested.outputs, false);
+/// Tries a few sets of inputs under the case's input placements.
+Sifted sift(const Registry& registry, const Case& tested, uint64_t key) {
+  Sifted sifted{choices_for(tested.outputs, false)};
   int judged = 0;
-  for (int draw = 0; draw < kSiftingDraws && judged < kSiftingTrials && count_combinations(survivors) > 0; ++draw) {
+  for (int draw = 0; draw < kSiftingDraws && judged < kSiftingTrials && !sifted.refuted; ++draw) {
     Trial trial(registry, tested, draw_inputs(tested, mix(key, static_cast<uint64_t>(draw))));
     if (!trial.excuse().empty()) continue;
     ++judged;
-    sift_once(trial, tested, survivors);
+    sift_once(trial, tested, sifted);
   }
-  return judged > 0 ? survivors : Choices(1);
+  if (judged == 0 || sifted.refuted) sifted.survivors = Choices(1);
+  return sifted;
+}
+
+/// Replicas are one way to lie under such a placement.
+bool admits_replicas(const Placement& placement) {
+  return placement.is_partial() && !placement.is_partial(Reduction::sum);
+}
+
+/// Whether `weak` adds nothing to `strong`, which takes the same inputs or more, and gives replicas where `weak` leaves
+/// something pending. Unless `any_pending`, only where `weak` is then sure to hold.
+bool implies(const Rule& strong, const Rule& weak, bool any_pending) {
+  const auto takes = [](const Placement& a, const Placement& b) {
+    return a == b || (admits_replicas(a) && b.is_replicate());
+  };
+  const auto gives = [&](const Placement& a, const Placement& b) {
+    return a == b || (a.is_replicate() && (any_pending ? b.is_partial() : admits_replicas(b)));
+  };
+  return (!strong.even || weak.even) && (!strong.nonempty || weak.nonempty || weak.even) &&
+         std::equal(strong.inputs.begin(), strong.inputs.end(), weak.inputs.begin(), weak.inputs.end(), takes) &&
+         std::equal(strong.outputs.begin(), strong.outputs.end(), weak.outputs.begin(), weak.outputs.end(), gives);
+}
+
+/// Greater than that of any other rule which it implies.
+int64_t strength_of(const Rule& rule) {
+  return std::count_if(rule.inputs.begin(), rule.inputs.end(), admits_replicas) +
+         std::count(rule.outputs.begin(), rule.outputs.end(), Placement::replicate());
 }
 
 /// Sizes that make each dim of the example even, so that rules which need that are found too.
@@ -127,6 +169,21 @@ bool is_listed_before(const Rule& a, const Rule& b) {
   return order(a) < order(b);
 }
 
+enum class Fate : uint8_t { open, refuted, misfit };
+
+/// What follows for a combination from the earlier ones that have `R` in the place of one of its pending inputs.
+Fate inherited_fate(const Choices& choices, const Placements& chosen, int64_t index, const std::vector<Fate>& fates) {
+  Fate fate = Fate::open;
+  int64_t stride = 1;
+  for (size_t position = choices.size(); position-- > 0; stride *= std::ssize(choices[position])) {
+    if (!chosen[position].is_partial()) continue;
+    const Fate with_replicas =
+        fates[static_cast<size_t>(index - index / stride % std::ssize(choices[position]) * stride)];
+    if (with_replicas == Fate::misfit || admits_replicas(chosen[position])) fate = std::max(fate, with_replicas);
+  }
+  return fate;
+}
+
 class Discoverer {
  public:
   Discoverer(const Registry& registry, const std::vector<Example>& examples, const CheckOptions& options)
@@ -150,7 +207,15 @@ class Discoverer {
     }
     if (!searched_) reject("there is no sampled call to search; give the op samples, or use a rule file with 'call'");
     Discovery discovery;
-    for (const auto& [rule, witness] : candidates_) judge(rule, witness, discovery);
+    std::vector<Rule> strongest_first;
+    for (const auto& candidate : candidates_) strongest_first.push_back(candidate.first);
+    std::stable_sort(strongest_first.begin(), strongest_first.end(),
+                     [](const Rule& a, const Rule& b) { return strength_of(a) > strength_of(b); });
+    for (const Rule& rule : strongest_first) judge(rule, candidates_.at(rule), discovery);
+    std::sort(discovery.rules.begin(), discovery.rules.end(), is_listed_before);
+    std::sort(discovery.missing.begin(), discovery.missing.end(), is_listed_before);
+    std::sort(discovery.nearly.begin(), discovery.nearly.end(),
+              [](const auto& a, const auto& b) { return is_listed_before(a.first, b.first); });
     return discovery;
   }
 
@@ -160,13 +225,19 @@ class Discoverer {
     const Choices inputs = choices_for(example.call.tensors(), true);
     Case tested{example, output_metas(registry_, example)};
     if (choices_for(tested.outputs, false).empty()) return;
+    tested.constants = std::make_shared<Constants>(constants_of(registry_, example));
     for (const int size : sifting_sizes(example, options_)) {
       tested.mesh = Mesh::of({size});
+      std::vector<Fate> fates(static_cast<size_t>(count_combinations(inputs)), Fate::open);
       // Combination 0 is all-R, which goes without saying.
       for (int64_t index = 1; index < count_combinations(inputs); ++index) {
         const Placements placements = combination(inputs, index);
+        Fate& fate = fates[static_cast<size_t>(index)] = inherited_fate(inputs, placements, index, fates);
+        if (fate != Fate::open) continue;
         tested.strategy.inputs = on_one_axis(placements);
-        const Choices outputs = sift(registry_, tested, mix(options_.seed, static_cast<uint64_t>(index)));
+        const Sifted sifted = sift(registry_, tested, mix(options_.seed, static_cast<uint64_t>(index)));
+        fate = sifted.misfit ? Fate::misfit : sifted.refuted ? Fate::refuted : Fate::open;
+        const Choices& outputs = sifted.survivors;
         for (int64_t result = 0; result < count_combinations(outputs); ++result) {
           const Rule rule{placements, combination(outputs, result)};
           tested.strategy.outputs = on_one_axis(rule.outputs);
@@ -184,9 +255,17 @@ class Discoverer {
       Rule rule = plain;
       rule.nonempty = condition == 1;
       rule.even = condition == 2;
-      if (check_rules(registry_, examples_, {rule}, options_)[0].verdict != Verdict::holds) continue;
+      const auto follows = [&](bool any_pending) {
+        return std::any_of(discovery.rules.begin(), discovery.rules.end(),
+                           [&](const Rule& held) { return implies(held, rule, any_pending); });
+      };
+      // Among several examples, the stronger rule may fit fewer.
+      if (!(examples_.size() == 1 && follows(false)) &&
+          check_rules(registry_, examples_, {rule}, options_)[0].verdict != Verdict::holds) {
+        continue;
+      }
+      if (!follows(true) && is_missing(rule, witnesses)) discovery.missing.push_back(rule);
       discovery.rules.push_back(rule);
-      if (is_missing(rule, witnesses)) discovery.missing.push_back(rule);
       return;
     }
     if (examples_.size() > 1 && witnesses.size() == kWitnesses) note_near_miss(plain, discovery);

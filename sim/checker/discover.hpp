@@ -11,7 +11,7 @@ namespace shardsim {
 struct Discovery {
   /// The one-axis rules that hold on every example which they fit, each under its weakest condition.
   Rules rules;
-  /// Those of them that the op's strategy lacks.
+  /// Those of them that the op's strategy lacks, and that no stronger one implies.
   Rules missing;
   /// Rules that fail only under a condition which a rule cannot state, each with that condition.
   std::vector<std::pair<Rule, std::string>> nearly;

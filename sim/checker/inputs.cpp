@@ -2,116 +2,52 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "sim/checker/body.hpp"
+#include "sim/checker/numbers.hpp"
 #include "sim/runtime/split.hpp"
 
 namespace shardsim {
 namespace {
 
-enum class Flavour : uint8_t {
-  fractions,
-  ties,
-  mostly_zero,
-  never_zero,
-  positive,
-  negative,
-  below_one,
-  from_one,
-  large,
-  fine,
-  constant,
-  thresholds,
-  extremes,
-};
+/// The largest integers that are drawn. Their terms are still exact in a double.
+constexpr double kLargestInteger = 0x1p50;
 
-Flavour draw_flavour(Random& random) {
-  if (random.chance(0.15)) return Flavour::fractions;
-  return static_cast<Flavour>(random.integer(0, static_cast<int>(Flavour::extremes)));
-}
-
-double held_as(double value, DType dtype) {
-  if (dtype == DType::float32) return static_cast<float>(value);
-  return dtype == DType::float64 ? value : Scalar(value).cast(dtype).to_double();
-}
-
-/// A stream of numbers of one flavour that a dtype holds exactly.
-class Numbers {
- public:
-  Numbers(Flavour flavour, DType dtype, const Bounds& bounds, const std::vector<double>& thresholds, uint64_t key)
-      : flavour_(flavour), dtype_(dtype), bounds_(bounds), thresholds_(thresholds), random_(key) {
-    constant_ = static_cast<double>(random_.integer(-2, 2));
-    rarity_ = random_.chance() ? 0.2 : 0.02;
-  }
-
-  double next() {
-    double value = raw();
-    if (dtype_ == DType::boolean) return value > 0 ? 1 : 0;
-    if (!is_floating(dtype_)) value = std::copysign(std::ceil(std::abs(value)), value);
-    if (bounds_.low == 0) value = std::abs(value);
-    return held_as(std::clamp(value, bounds_.low, bounds_.high), dtype_) + 0.0;
-  }
-
- private:
-  double steps(int low, int high, double step) { return static_cast<double>(random_.integer(low, high)) * step; }
-  double sign() { return random_.chance() ? 1 : -1; }
-
-  double raw() {
-    switch (flavour_) {
-      case Flavour::ties:
-        return steps(-2, 2, 1);
-      case Flavour::mostly_zero:
-        return random_.chance(rarity_) ? steps(-6, 6, 0.5) : 0;
-      case Flavour::never_zero:
-        return sign() * steps(1, 16, 0.25);
-      case Flavour::positive:
-        return steps(1, 32, 0.125);
-      case Flavour::negative:
-        return -steps(1, 32, 0.125);
-      case Flavour::below_one:
-        return steps(constant_ < 0 ? -15 : 1, 15, 0.0625);
-      case Flavour::from_one:
-        return steps(4, 20, 0.25);
-      case Flavour::large:
-        return steps(-48, 48, is_floating(dtype_) && !is_half(dtype_) ? 0.75 : 0.25);
-      case Flavour::fine:
-        return steps(-4096, 4096, 0x1p-11);
-      case Flavour::constant:
-        return random_.chance(rarity_ / 2) ? steps(-2, 2, 1) : constant_;
-      case Flavour::thresholds:
-        return random_.pick(thresholds_) + steps(-2, 2, constant_ < 0 ? 1 : 0.125);
-      case Flavour::extremes:
-        if (!is_integer(dtype_) || dtype_ == DType::int64 || bounds_.narrowed || random_.chance(0.3)) break;
-        return random_.chance() ? bounds_.high - steps(0, 3, 1) : bounds_.low + steps(0, 3, 1);
-      case Flavour::fractions:
-        break;
-    }
-    return steps(-32, 32, 0.125);
-  }
-
-  Flavour flavour_;
-  DType dtype_;
-  Bounds bounds_;
-  const std::vector<double>& thresholds_;
-  Random random_;
-  double constant_ = 0;
-  double rarity_ = 0;
-};
-
-/// The numbers at which the call may change its behaviour: its own arguments, and given tensors' values.
-std::vector<double> thresholds_of(const Example& example) {
+void add_given_values(const Example& example, std::vector<double>& found) {
   constexpr int64_t kValuesTaken = 16;
+  for (const Domain& domain : example.domains) {
+    const Tensor values = as_real(domain.values);
+    const int64_t count = values.defined() ? std::min(values.numel(), kValuesTaken) : 0;
+    for (int64_t i = 0; i < count; ++i) found.push_back(values.at(i).to_double());
+  }
+}
+
+/// The numbers of ordinary size at which the call may change its behaviour: its arguments, and given tensors' values.
+std::vector<double> thresholds_of(const Example& example) {
   constexpr double kLargest = 1e6;
   std::vector<double> found;
   for (const Value& argument : example.call.arguments()) {
     if (argument.is_number()) found.push_back(argument.number().to_double());
   }
-  for (const Domain& domain : example.domains) {
-    const int64_t count = domain.values.defined() ? std::min(domain.values.numel(), kValuesTaken) : 0;
-    for (int64_t i = 0; i < count; ++i) found.push_back(domain.values.at(i).to_double());
-  }
+  add_given_values(example, found);
   std::erase_if(found, [](double value) { return !(std::abs(value) < kLargest); });
   found.push_back(0);
   return found;
+}
+
+/// Every shard of a large tensor holds much the same values, which hides a wrong reduction of the shards' results.
+void set_some_apart(std::vector<double>& values, const Numbers& numbers, uint64_t key) {
+  constexpr size_t kFewValues = 256;
+  Random random(key);
+  if (values.size() <= kFewValues || random.chance(0.2)) return;
+  if (random.chance(0.4)) std::fill(values.begin(), values.end(), numbers.held(random.chance() ? 0 : values[0]));
+  const auto [least, most] = std::minmax_element(values.begin(), values.end());
+  const double reach = std::max({std::abs(*least), std::abs(*most), 0.5});
+  for (const double apart : {2 * reach, -2 * reach, 0.0}) {
+    if (random.chance(0.7))
+      values[static_cast<size_t>(random.integer(0, std::ssize(values) - 1))] = numbers.held(apart);
+  }
 }
 
 Tensor draw_value(const Tensor& meta, const Domain& domain, Numbers numbers, uint64_t key) {
@@ -119,8 +55,10 @@ Tensor draw_value(const Tensor& meta, const Domain& domain, Numbers numbers, uin
   if (domain.values.defined() || (domain.range && Random(key).chance(0.4))) {
     return generate_piece(meta, domain, key, whole);
   }
+  if (is_complex(meta.dtype())) return as_complex(draw_value(as_real(meta), domain, numbers, key));
   std::vector<double> values(static_cast<size_t>(meta.numel()));
   for (double& value : values) value = numbers.next();
+  set_some_apart(values, numbers, ~key);
   if (domain.range) {
     const std::vector<double> inside = generate_piece(meta, domain, key, whole).to_doubles();
     for (size_t i = 0; i < values.size(); ++i) {
@@ -128,6 +66,36 @@ Tensor draw_value(const Tensor& meta, const Domain& domain, Numbers numbers, uin
     }
   }
   return Tensor::of(meta.shape(), values, meta.dtype());
+}
+
+/// Keeps values far from one within what an int64 input or result can hold.
+Bounds far_bounds(Bounds bounds, DType dtype, const Tensors& outputs) {
+  const auto is_int64 = [](const Tensor& output) { return output.defined() && output.dtype() == DType::int64; };
+  if (dtype != DType::int64 && std::none_of(outputs.begin(), outputs.end(), is_int64)) return bounds;
+  return {std::max(bounds.low, -kLargestInteger), std::min(bounds.high, kLargestInteger), bounds.narrowed};
+}
+
+Tensors draw_all(const Example& example, const Tensors& outputs, const std::vector<double>& thresholds, bool far,
+                 uint64_t key) {
+  Random random(key);
+  const Flavour shared = far ? draw_far_flavour(random) : draw_flavour(random);
+  const bool all_alike = random.chance(0.6);
+  // Equal operands are the ties of binary ops.
+  const bool all_equal = all_alike && random.chance(0.1);
+  Tensors values;
+  for (const Tensor& meta : example.call.tensors()) {
+    const size_t slot = values.size();
+    Random own(all_equal ? ~key : mix(key, hash_text(example.names[slot])));
+    Flavour flavour = all_alike ? shared : far && own.chance() ? draw_far_flavour(own) : draw_flavour(own);
+    // There an integer may be a count of elements to allocate.
+    if (far && is_integer(meta.dtype()) && example.call.op().base_or_self().data_dependent_shape)
+      flavour = Flavour::ties;
+    const Bounds bounds = bounds_of(example, slot, outputs);
+    const Numbers numbers(flavour, real_dtype(meta.dtype()), far ? far_bounds(bounds, meta.dtype(), outputs) : bounds,
+                          thresholds, own.bits());
+    values.push_back(draw_value(meta, example.domains[slot], numbers, own.bits()));
+  }
+  return values;
 }
 
 /// Splits one element after another.
@@ -155,7 +123,13 @@ class Splitter {
     owner_ = static_cast<size_t>(fixed_owner_ >= 0 ? fixed_owner_ : random_.integer(0, std::ssize(terms_) - 1));
     const Reduction reduction = pending_.reduction;
     const bool is_and = reduction == Reduction::min || reduction == Reduction::product;
-    if (dtype_ == DType::boolean || reduction == Reduction::max || reduction == Reduction::min) {
+    // Terms of ordinary size would vanish beside a large value, and drown a small one.
+    const bool in_proportion = value != 0 && std::isfinite(value) && std::abs(std::ilogb(value)) > 6 &&
+                               (is_floating(dtype_) || dtype_ == DType::int64) && random_.chance(0.8);
+    scale_ = in_proportion ? std::ldexp(1.0, std::ilogb(value) - 1) : 1;
+    if (is_bitwise(reduction)) {
+      split_bits(static_cast<int64_t>(value));
+    } else if (dtype_ == DType::boolean || reduction == Reduction::max || reduction == Reduction::min) {
       split_extreme(value, is_and ? 1 : -1);
     } else if (reduction == Reduction::product) {
       split_product(value);
@@ -170,9 +144,33 @@ class Splitter {
  private:
   bool fits(double term) const { return bounds_.contain(term) && held_as(term, dtype_) == term; }
 
+  double next_term() { return numbers_.held(numbers_.next() * scale_); }
+
+  void split_bits(int64_t value) {
+    const Reduction reduction = pending_.reduction;
+    const int64_t used = dtype_ == DType::boolean ? 1 : -1;
+    // What the other terms reduce to.
+    int64_t others = reduction == Reduction::band ? used : 0;
+    for (size_t i = 0; i < terms_.size(); ++i) {
+      if (i == owner_) continue;
+      const auto bits = static_cast<int64_t>(next_term());
+      const int64_t term = reduction == Reduction::band  ? value | bits
+                           : reduction == Reduction::bor ? value & bits
+                                                         : bits;
+      others = reduction == Reduction::band  ? others & term
+               : reduction == Reduction::bor ? others | term
+                                             : others ^ term;
+      terms_[i] = static_cast<double>(term);
+    }
+    const int64_t rest = reduction == Reduction::band  ? value | (~others & static_cast<int64_t>(next_term()))
+                         : reduction == Reduction::bor ? value & ~others
+                                                       : value ^ others;
+    terms_[owner_] = static_cast<double>(rest);
+  }
+
   void split_extreme(double value, double direction) {
     for (double& term : terms_) {
-      term = value + direction * std::abs(numbers_.next() - (random_.chance() ? value : 0));
+      term = value + direction * std::abs(next_term() - (random_.chance() ? value : 0));
       term = held_as(std::clamp(term, bounds_.low, bounds_.high), dtype_);
     }
     terms_[owner_] = value;
@@ -181,7 +179,7 @@ class Splitter {
   void split_sum(double total) {
     double rest = total;
     for (size_t i = 0; i < terms_.size(); ++i) {
-      if (i != owner_) rest -= terms_[i] = numbers_.next();
+      if (i != owner_) rest -= terms_[i] = next_term();
     }
     terms_[owner_] = rest;
     const bool wraps = is_integer(dtype_) && !bounds_.narrowed;
@@ -237,6 +235,7 @@ class Splitter {
   Numbers numbers_;
   Placement pending_;
   double divisor_ = 1;
+  double scale_ = 1;
   int64_t fixed_owner_ = -1;
   size_t owner_ = 0;
   std::vector<double> terms_;
@@ -258,27 +257,47 @@ Bounds bounds_of(const Example& example, size_t slot, const Tensors& outputs) {
   return bounds;
 }
 
-Tensors draw_values(const Example& example, const Tensors& outputs, uint64_t key) {
-  Random random(key);
-  const Flavour shared = draw_flavour(random);
-  const bool all_alike = random.chance(0.6);
-  // Equal operands are the ties of binary ops.
-  const bool all_equal = all_alike && random.chance(0.1);
-  const std::vector<double> thresholds = thresholds_of(example);
-  Tensors values;
-  for (const Tensor& meta : example.call.tensors()) {
-    const size_t slot = values.size();
-    Random own(all_equal ? ~key : mix(key, hash_text(example.names[slot])));
-    const Flavour flavour = all_alike ? shared : draw_flavour(own);
-    const Numbers numbers(flavour, meta.dtype(), bounds_of(example, slot, outputs), thresholds, own.bits());
-    values.push_back(draw_value(meta, example.domains[slot], numbers, own.bits()));
+Constants constants_of(const Registry& registry, const Example& example) {
+  constexpr size_t kMostCombined = 8;
+  std::vector<double> named = constants_in(registry, example.call);
+  add_given_values(example, named);
+  Constants constants;
+  constants.infinite = std::any_of(named.begin(), named.end(), [](double number) { return std::isinf(number); });
+  std::erase_if(named, [](double number) { return !std::isfinite(number) || number == 0; });
+  const std::set<double> distinct(named.begin(), named.end());
+
+  // A step may scale or shift a value before a later one compares it.
+  std::set<double> combined = {0};
+  for (const double a : distinct.size() <= kMostCombined ? distinct : std::set<double>()) {
+    for (const double b : distinct) {
+      if (a != b) combined.insert({a + b, a - b, a * b, a / b});
+    }
   }
-  return values;
+  std::copy_if(combined.begin(), combined.end(), std::back_inserter(constants.finite),
+               [](double number) { return std::isfinite(number); });
+  // Half of the draws are around a number that the call names itself.
+  while (!distinct.empty() && constants.finite.size() < 2 * combined.size()) {
+    constants.finite.insert(constants.finite.end(), distinct.begin(), distinct.end());
+  }
+  return constants;
+}
+
+Tensors draw_values(const Example& example, const Tensors& outputs, uint64_t key) {
+  return draw_all(example, outputs, thresholds_of(example), false, key);
+}
+
+Tensors draw_far_values(const Example& example, const Tensors& outputs, const Constants& constants, uint64_t key) {
+  return draw_all(example, outputs, constants.finite, true, key);
 }
 
 Terms draw_terms(const Tensor& value, const Mesh& mesh, const Placements& placements, const Bounds& bounds,
                  uint64_t key) {
   if (!has_partial(placements)) return {value};
+  if (is_complex(value.dtype())) {
+    Terms terms = draw_terms(as_real(value), mesh, placements, bounds, key);
+    for (Tensor& term : terms) term = as_complex(term);
+    return terms;
+  }
   Splitter splitter(value.dtype(), mesh, placements, bounds, key);
   if (splitter.count() == 1) return {value};
   std::vector<std::vector<double>> columns(splitter.count());
@@ -309,15 +328,23 @@ Tensors deal_pieces(const Terms& terms, const Mesh& mesh, const Placements& plac
 }
 
 bool in_domain(const Tensor& value, const Domain& domain) {
-  if (domain.values.defined()) return value.to_doubles() == domain.values.to(value.dtype()).to_doubles();
+  if (domain.values.defined()) return same_values(value, domain.values.to(value.dtype()));
   if (!domain.range) return true;
+  if (is_complex(value.dtype())) return in_domain(as_real(value), domain);
   const std::vector<double> elements = value.to_doubles();
   const double low = held_as(domain.range->low, is_floating(value.dtype()) ? value.dtype() : DType::float64);
   return std::all_of(elements.begin(), elements.end(),
                      [&](double element) { return element == low || (element > low && element < domain.range->high); });
 }
 
+bool same_values(const Tensor& a, const Tensor& b) { return as_real(a).to_doubles() == as_real(b).to_doubles(); }
+
+Tensor element_of(const Tensor& tensor, int64_t position) {
+  return tensor.reshape({tensor.numel()}).select(0, position);
+}
+
 bool all_finite(const Tensor& tensor) {
+  if (tensor.defined() && is_complex(tensor.dtype())) return all_finite(as_real(tensor));
   if (!tensor.defined() || !is_floating(tensor.dtype())) return true;
   const Tensor dense = tensor.dense(compute_dtype(tensor.dtype()));
   const auto holds_for = [&](const auto* elements) {

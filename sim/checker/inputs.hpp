@@ -28,6 +28,20 @@ Bounds bounds_of(const Example& example, size_t slot, const Tensors& outputs);
 /// values, the call's own thresholds, or integers about to wrap. Slots of one name get the same value.
 Tensors draw_values(const Example& example, const Tensors& outputs, uint64_t key);
 
+/// The numbers at which a call may change its behaviour.
+struct Constants {
+  /// Never empty. The more telling ones are repeated.
+  std::vector<double> finite;
+  /// Whether the call asks for an infinity, as a mask does.
+  bool infinite = false;
+};
+
+/// Those among the call's arguments, in its op's body, and in the tensors whose values are given.
+Constants constants_of(const Registry& registry, const Example& example);
+
+/// A value for each slot: around the constants, or at any magnitude from 1e-8 to the dtype's limit.
+Tensors draw_far_values(const Example& example, const Tensors& outputs, const Constants& constants, uint64_t key);
+
 /// Splits a value into unequal terms of both signs, without rounding wherever that can be done.
 Terms draw_terms(const Tensor& value, const Mesh& mesh, const Placements& placements, const Bounds& bounds,
                  uint64_t key);
@@ -37,6 +51,12 @@ Tensors deal_pieces(const Terms& terms, const Mesh& mesh, const Placements& plac
 
 /// Whether all elements are among those that the domain allows.
 bool in_domain(const Tensor& value, const Domain& domain);
+
+/// Whether the elements are equal as numbers, whatever the signs of zeros.
+bool same_values(const Tensor& a, const Tensor& b);
+
+/// The element at a row-major position, as a tensor without dims.
+Tensor element_of(const Tensor& tensor, int64_t position);
 
 bool all_finite(const Tensor& tensor);
 

@@ -167,6 +167,7 @@ class Shrinker {
 
   void simplify_elements(size_t slot) {
     for (size_t term = 0; term < best_.inputs[slot].size(); ++term) {
+      if (is_complex(best_.inputs[slot][term].dtype())) return;
       const int64_t count = best_.inputs[slot][term].numel();
       for (int64_t position = 0; position < count && count <= kMostElementsSimplified; ++position) {
         const double now = best_.inputs[slot][term].at(position).to_double();

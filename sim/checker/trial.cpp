@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
+#include <utility>
 
 #include "propagator/evaluate.hpp"
 #include "propagator/tracer.hpp"
@@ -12,6 +14,8 @@ namespace {
 
 constexpr int64_t kMostElements = int64_t{1} << 24;
 constexpr uint64_t kRandomKey = 0x5eed;
+/// The share of trials whose values may lie far from one.
+constexpr double kFarShare = 0.3;
 
 std::vector<std::string> argument_names(const Call& call) {
   std::vector<std::string> names;
@@ -37,12 +41,8 @@ void check_size(int64_t elements) {
       fmt::format("a checked call may hold {} elements over all ranks; use smaller shapes or meshes", kMostElements));
 }
 
-std::string element_text(const Tensor& tensor, int64_t position) {
-  return format_values(Tensor::full({}, tensor.at(position), tensor.dtype()));
-}
-
 bool has_infinity(const Tensor& tensor) {
-  const std::vector<double> elements = tensor.to_doubles();
+  const std::vector<double> elements = as_real(tensor).to_doubles();
   return std::any_of(elements.begin(), elements.end(), [](double element) { return std::isinf(element); });
 }
 
@@ -62,7 +62,7 @@ bool overflowed(const Tensors& pieces, const Placements& placements, const Diffe
 Tensors ignoring_signed_zeros(const TensorSpec& spec, Tensors pieces) {
   for (size_t rank = 0; rank < pieces.size(); ++rank) {
     const Tensor& first = pieces[static_cast<size_t>(first_replica(spec, static_cast<int>(rank)))];
-    if (first.shape() == pieces[rank].shape() && first.to_doubles() == pieces[rank].to_doubles()) pieces[rank] = first;
+    if (first.shape() == pieces[rank].shape() && same_values(first, pieces[rank])) pieces[rank] = first;
   }
   return pieces;
 }
@@ -102,8 +102,10 @@ Example runnable(const Registry& registry, const Example& example) {
 
 Inputs draw_inputs(const Case& tested, uint64_t key) {
   const Example& example = tested.example;
+  const bool far = tested.constants && unit_interval(mix(key, kRandomKey)) < kFarShare;
   Inputs inputs;
-  for (Tensor& value : draw_values(example, tested.outputs, key)) {
+  for (Tensor& value : far ? draw_far_values(example, tested.outputs, *tested.constants, key)
+                           : draw_values(example, tested.outputs, key)) {
     const size_t slot = inputs.size();
     const Placements& placements = tested.strategy.inputs[slot];
     inputs.push_back(draw_terms(value, tested.mesh, placements, bounds_of(example, slot, tested.outputs),
@@ -129,16 +131,39 @@ Trial::Trial(const Registry& registry, const Case& tested, const Inputs& inputs)
   } catch (const Refusal& refusal) {
     excuse_ = fmt::format("the unsharded call is refused ({})", refusal.what());
   }
-  if (!std::all_of(want_.begin(), want_.end(), all_finite)) excuse_ = "the unsharded result is not finite";
+  if (std::all_of(want_.begin(), want_.end(), all_finite)) return;
+  const auto says_something = [&](const Tensor& want) {
+    if (!want.defined() || !is_floating(real_dtype(want.dtype()))) return false;
+    const std::vector<double> values = as_real(want).to_doubles();
+    return std::any_of(values.begin(), values.end(), [&](double value) { return counts(value); });
+  };
+  if (!tested.constants || std::none_of(want_.begin(), want_.end(), says_something)) {
+    excuse_ = "the unsharded result is not finite";
+  }
+}
+
+bool Trial::counts(double wanted) const {
+  return std::isfinite(wanted) || (std::isinf(wanted) && case_.constants && case_.constants->infinite);
+}
+
+/// `got`, but `want` in the elements that say nothing.
+Tensor Trial::where_it_counts(const Tensor& got, const Tensor& want) const {
+  if (all_finite(want)) return got;
+  if (is_complex(want.dtype())) return as_complex(where_it_counts(as_real(got), as_real(want)));
+  std::vector<double> values = got.to_doubles();
+  const std::vector<double> wanted = want.to_doubles();
+  for (size_t i = 0; i < values.size(); ++i) values[i] = counts(wanted[i]) ? values[i] : wanted[i];
+  return Tensor::of(got.shape(), values, got.dtype());
 }
 
 bool Trial::admits(const Inputs& inputs, size_t slot) const {
   const Example& example = case_.example;
   const Tensor& value = assembled_[slot].value;
-  if (!all_finite(value) || !in_domain(value, example.domains[slot])) return false;
+  const bool given = case_.constants && example.domains[slot].values.defined();
+  if (!(given || all_finite(value)) || !in_domain(value, example.domains[slot])) return false;
   for (size_t earlier = 0; earlier < slot; ++earlier) {
     if (example.names[earlier] != example.names[slot]) continue;
-    if (assembled_[earlier].value.to_doubles() != value.to_doubles()) return false;
+    if (!same_values(assembled_[earlier].value, value)) return false;
   }
   const Bounds bounds = bounds_of(example, slot, case_.outputs);
   const Domain castable = Domain::between(bounds.low, bounds.high + 1);
@@ -163,19 +188,27 @@ std::optional<Counterexample> Trial::run_ranks(const std::vector<Placements>& ou
     specs.push_back({placed ? want.as_meta() : Tensor(), case_.mesh, placed ? *placements++ : replicated(case_.mesh)});
   }
   results_.assign(want_.size(), {});
+  output_placements_ = output_placements;
+  second_opinion_.reset();
   for (int rank = 0; rank < case_.mesh.size(); ++rank) {
     Tensors own;
     for (const Tensors& pieces : pieces_) own.push_back(pieces[static_cast<size_t>(rank)]);
     const LocalCall local{
         whole_call_.with_tensors(std::move(own)), case_.example.call, case_.mesh, case_.strategy.inputs, specs, rank};
     try {
-      const Tensors outputs = evaluate_local(registry_, local, case_.plain_kernel);
+      const Tensors outputs =
+          watched([&] { return evaluate_local(registry_, local, case_.plain_kernel); }, local.call, rank);
       if (outputs.size() != want_.size()) refuse("it gives {} results, not {}", outputs.size(), want_.size());
       for (size_t output = 0; output < outputs.size(); ++output) {
         if (want_[output].defined() && !outputs[output].defined()) refuse("result {} is None", output);
         results_[output].push_back(outputs[output]);
       }
     } catch (const Refusal& refusal) {
+      // A kernel may raise where another would overflow.
+      if (!wide_case_ && is_far_from_one()) {
+        results_.clear();
+        return std::nullopt;
+      }
       return failing(FailureKind::refused, fmt::format("the call fails on rank {}: {}", rank, refusal.what()));
     }
   }
@@ -183,6 +216,26 @@ std::optional<Counterexample> Trial::run_ranks(const std::vector<Placements>& ou
 }
 
 std::optional<Counterexample> Trial::judge(size_t output, const Placements& placements) const {
+  if (results_.empty()) return std::nullopt;
+  std::optional<Counterexample> found = judge_in_own_dtypes(output, placements);
+  if (!case_.constants) return found;
+  const DType dtype = want_[output].dtype();
+  const bool may_hide = is_floating(dtype) && item_size(dtype) < 4 && has_partial(placements);
+  const bool has_wrong_shapes = found && found->kind == FailureKind::wrong_result && !found->got.value.defined();
+  if (found ? has_wrong_shapes || !needs_second_opinion() : !may_hide) return found;
+
+  const Trial* wide = in_float64();
+  if (wide == nullptr) {
+    const auto is_finite = [](const Tensors& tensors) {
+      return std::all_of(tensors.begin(), tensors.end(), all_finite);
+    };
+    return is_far_from_one() && !(is_finite(want_) && is_finite(results_[output])) ? std::nullopt : found;
+  }
+  const std::optional<Counterexample> confirmed = wide->judge_in_own_dtypes(output, placements);
+  return confirmed && found ? found : confirmed;
+}
+
+std::optional<Counterexample> Trial::judge_in_own_dtypes(size_t output, const Placements& placements) const {
   const Tensor& want = want_[output];
   const TensorSpec spec{want.as_meta(), case_.mesh, placements};
   const Tensors& pieces = results_[output];
@@ -198,17 +251,31 @@ std::optional<Counterexample> Trial::judge(size_t output, const Placements& plac
   if (misfit && misfit->kind == FailureKind::replica_mismatch && case_.plain_kernel) {
     misfit = check_pieces(spec, ignoring_signed_zeros(spec, pieces));
   }
+  if (misfit && misfit->kind == FailureKind::replica_mismatch && (range_flags_ != 0 || cast_out_of_range_)) return {};
   if (misfit) return wrong(misfit->kind, misfit->message, {});
 
   const Assembled got = assemble(spec, pieces);
-  const auto difference = compare_output(registry_, whole_call_, assembled_, static_cast<int>(output), got, want);
+  const Assembled judged{where_it_counts(got.value, want), got.magnitude, got.was_pending};
+  auto difference = compare_output(registry_, whole_call_, assembled_, static_cast<int>(output), judged, want);
   if (!difference || overflowed(pieces, placements, *difference)) return std::nullopt;
+  std::vector<int64_t>& positions = difference->positions;
+  if (wide_case_) excuse_range_errors(positions, got.value);
+  if (wide_case_ && !positions.empty()) excuse_cancellation(positions, spec, output, got.value);
+  if (positions.empty()) return std::nullopt;
   const std::string where =
-      want.ndim() == 0 ? "the result" : "element " + to_string(unravel(difference->positions[0], want.shape()));
+      want.ndim() == 0 ? "the result" : "element " + to_string(unravel(positions[0], want.shape()));
   return wrong(FailureKind::wrong_result,
-               fmt::format("{} is {}, but should be {}", where, element_text(got.value, difference->positions[0]),
-                           element_text(want, difference->positions[0])),
+               fmt::format("{} is {}, but should be {}", where, format_values(element_of(got.value, positions[0])),
+                           format_values(element_of(want, positions[0]))),
                got.value);
+}
+
+bool Trial::shapes_fit(size_t output, const Placements& placements) const {
+  for (int rank = 0; rank < case_.mesh.size(); ++rank) {
+    const Shape& got = results_[output][static_cast<size_t>(rank)].shape();
+    if (got != local_shape(want_[output].shape(), case_.mesh, placements, rank)) return false;
+  }
+  return true;
 }
 
 std::optional<Counterexample> Trial::run() {
@@ -225,7 +292,7 @@ std::optional<Counterexample> Trial::run() {
 }
 
 SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials) {
-  constexpr int64_t kFewestTrials = 3;
+  constexpr int64_t kFewestTrials = 8;
   constexpr int kDrawsForEachTrial = 4;
   constexpr int kSpareDraws = 16;
   const int64_t elements =
@@ -248,6 +315,30 @@ SearchResult search(const Registry& registry, const Case& tested, uint64_t key, 
     }
   }
   return result;
+}
+
+std::vector<int> sizes_that_do_not_divide(const Example& example) {
+  // 2, 3, 4 and 2x3 all divide its multiples.
+  constexpr int64_t kCommonMultiple = 12;
+  constexpr int kLargest = 64;
+  const Tensors& tensors = example.call.tensors();
+  // The results may be as large again.
+  const int64_t most_ranks = std::min<int64_t>(kLargest, kMostElements / (4 * elements_of(tensors) + 1));
+  std::set<int> found;
+  for (const Tensor& tensor : tensors) {
+    for (const int64_t size : tensor.shape()) {
+      if (size == 0 || size % kCommonMultiple != 0) continue;
+      // The first may leave a rank empty, which a rule can exclude.
+      bool first = true;
+      for (int ranks = 5; ranks <= most_ranks; ++ranks) {
+        if (size % ranks == 0) continue;
+        const bool fills_all = chunk(size, ranks, ranks - 1).length > 0;
+        if (std::exchange(first, false) || fills_all) found.insert(ranks);
+        if (fills_all) break;
+      }
+    }
+  }
+  return {found.begin(), found.end()};
 }
 
 ShardSizes shard_sizes(const Case& tested) {

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "sim/checker/inputs.hpp"
 #include "sim/verify/assemble.hpp"
+#include "tensor/function_ref.hpp"
 
 namespace shardsim {
 
@@ -26,6 +28,9 @@ struct Case {
   bool plain_kernel = true;
   /// If set, it runs the call in the place of `strategy.outputs`, collectives and writes included.
   ProgramRunner run_program = {};
+  /// If set, values are also drawn around these and at every magnitude, and a result that is partly not finite is
+  /// judged element by element. Rounding and overflow are then told from faults in float64.
+  std::shared_ptr<const Constants> constants = {};
 };
 
 /// Gives every slot a domain and a name. Rejects an example past the size limit.
@@ -56,10 +61,29 @@ class Trial {
   /// The two halves of `run`. The first fails if a rank's call does.
   std::optional<Counterexample> run_ranks(const std::vector<Placements>& output_placements);
   std::optional<Counterexample> judge(size_t output, const Placements& placements) const;
+  /// Whether the ranks' results have the shapes that these placements ask for.
+  bool shapes_fit(size_t output, const Placements& placements) const;
 
  private:
   bool admits(const Inputs& inputs, size_t slot) const;
   Counterexample failing(FailureKind kind, std::string message) const;
+  std::optional<Counterexample> judge_in_own_dtypes(size_t output, const Placements& placements) const;
+  /// Whether an element of the unsharded result says anything about the claim.
+  bool counts(double wanted) const;
+  Tensor where_it_counts(const Tensor& got, const Tensor& want) const;
+
+  // In trial_in_float64.cpp.
+  Trial(const Trial& narrow, std::shared_ptr<Case> wide_case);
+  bool is_far_from_one() const;
+  bool needs_second_opinion() const;
+  /// Null if the op does not run in float64.
+  const Trial* in_float64() const;
+  bool run_again();
+  /// Runs a kernel. In float64 it notes what ran out of range.
+  Tensors watched(FunctionRef<Tensors()> kernel, const Call& call, int rank);
+  void excuse_range_errors(std::vector<int64_t>& positions, const Tensor& got) const;
+  void excuse_cancellation(std::vector<int64_t>& positions, const TensorSpec& spec, size_t output,
+                           const Tensor& got) const;
 
   const Registry& registry_;
   const Case& case_;
@@ -71,6 +95,15 @@ class Trial {
   Tensors want_;
   /// By output, then by rank.
   std::vector<Tensors> results_;
+  std::vector<Placements> output_placements_;
+  mutable std::optional<std::shared_ptr<const Trial>> second_opinion_;
+
+  // Only a trial in float64 has these.
+  std::shared_ptr<const Case> wide_case_;
+  double nudge_size_ = 0;
+  uint64_t nudge_key_ = 0;
+  int range_flags_ = 0;
+  bool cast_out_of_range_ = false;
 };
 
 /// A counterexample, with what is needed to vary it.
@@ -89,6 +122,9 @@ struct SearchResult {
 
 /// Draws inputs until one refutes the claim or `trials` of them were judged; fewer for large tensors.
 SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials);
+
+/// Axis sizes that cut unequally those dims of the inputs which all small meshes divide.
+std::vector<int> sizes_that_do_not_divide(const Example& example);
 
 /// Whether some tensor of the case is cut into unequal shards, or leaves a rank without data.
 struct ShardSizes {

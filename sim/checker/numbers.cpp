@@ -1,0 +1,96 @@
+#include "sim/checker/numbers.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace shardsim {
+
+Flavour draw_flavour(Random& random) {
+  if (random.chance(0.15)) return Flavour::fractions;
+  return static_cast<Flavour>(random.integer(0, static_cast<int>(Flavour::extremes)));
+}
+
+Flavour draw_far_flavour(Random& random) {
+  if (random.chance()) return Flavour::around_constants;
+  return random.chance() ? Flavour::one_magnitude : Flavour::all_magnitudes;
+}
+
+double held_as(double value, DType dtype) {
+  if (dtype == DType::float32) return static_cast<float>(value);
+  return dtype == DType::float64 ? value : Scalar(value).cast(dtype).to_double();
+}
+
+Numbers::Numbers(Flavour flavour, DType dtype, const Bounds& bounds, const std::vector<double>& thresholds,
+                 uint64_t key)
+    : flavour_(flavour), dtype_(dtype), bounds_(bounds), thresholds_(thresholds), random_(key) {
+  constant_ = static_cast<double>(random_.integer(-2, 2));
+  rarity_ = random_.chance() ? 0.2 : 0.02;
+  if (flavour < Flavour::one_magnitude) return;
+  scaled_ = random_.pick<Flavour>({Flavour::fractions, Flavour::fractions, Flavour::positive, Flavour::negative});
+  exponent_ = draw_exponent();
+}
+
+double Numbers::held(double value) const {
+  if (dtype_ == DType::boolean) return value > 0 ? 1 : 0;
+  if (!is_floating(dtype_)) value = std::copysign(std::ceil(std::abs(value)), value);
+  if (bounds_.low == 0) value = std::abs(value);
+  return held_as(std::clamp(value, bounds_.low, bounds_.high), dtype_) + 0.0;
+}
+
+double Numbers::raw(Flavour flavour) {
+  switch (flavour) {
+    case Flavour::ties:
+      return steps(-2, 2, 1);
+    case Flavour::mostly_zero:
+      return random_.chance(rarity_) ? steps(-6, 6, 0.5) : 0;
+    case Flavour::never_zero:
+      return sign() * steps(1, 16, 0.25);
+    case Flavour::positive:
+      return steps(1, 32, 0.125);
+    case Flavour::negative:
+      return -steps(1, 32, 0.125);
+    case Flavour::below_one:
+      return steps(constant_ < 0 ? -15 : 1, 15, 0.0625);
+    case Flavour::from_one:
+      return steps(4, 20, 0.25);
+    case Flavour::large:
+      return steps(-48, 48, is_floating(dtype_) && item_size(dtype_) > 2 ? 0.75 : 0.25);
+    case Flavour::fine:
+      return steps(-4096, 4096, 0x1p-11);
+    case Flavour::constant:
+      return random_.chance(rarity_ / 2) ? steps(-2, 2, 1) : constant_;
+    case Flavour::thresholds:
+      return random_.pick(thresholds_) + steps(-2, 2, constant_ < 0 ? 1 : 0.125);
+    case Flavour::extremes:
+      if (!is_integer(dtype_) || dtype_ == DType::int64 || bounds_.narrowed || random_.chance(0.3)) break;
+      return random_.chance() ? bounds_.high - steps(0, 3, 1) : bounds_.low + steps(0, 3, 1);
+    case Flavour::around_constants:
+      return around(random_.pick(thresholds_));
+    case Flavour::one_magnitude:
+      return std::ldexp(raw(scaled_), exponent_);
+    case Flavour::all_magnitudes: {
+      const int exponent = draw_exponent();
+      return std::ldexp(raw(scaled_), exponent);
+    }
+    case Flavour::fractions:
+      break;
+  }
+  return steps(-32, 32, 0.125);
+}
+
+double Numbers::around(double threshold) {
+  if (random_.chance(0.25)) threshold = -threshold;
+  if (random_.chance(0.3)) return threshold;
+  if (random_.chance(0.3)) return threshold + steps(-2, 2, is_floating(dtype_) && constant_ < 0 ? 0.125 : 1);
+  return threshold * (random_.chance() ? 1 + steps(-2, 2, 0.125) : steps(-8, 12, 0.25));
+}
+
+int Numbers::draw_exponent() {
+  // Most constants lie between 1e-8 and 1e8.
+  constexpr int kUsual = 27;
+  const int highest = std::max(std::ilogb(bounds_.high) - 1, 0);
+  const int most = random_.chance(0.7) ? std::min(kUsual, highest) : highest;
+  return static_cast<int>(random_.integer(is_floating(dtype_) ? -kUsual : 0, most));
+}
+
+}  // namespace shardsim
