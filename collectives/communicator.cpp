@@ -81,7 +81,8 @@ Tensors Communicator::redistribute(const Plan& plan, std::span<const int> ranks,
     possible &= arithmetic.admits(pieces);
   }
   if (!possible) {
-    refuse("a tensor with negative elements cannot become {}: a norm is never negative", to_string(plan.target));
+    throw NegativeNorm(fmt::format("a tensor with negative elements cannot become {}: a norm is never negative",
+                                   to_string(plan.target)));
   }
   return pieces;
 }

@@ -1,8 +1,15 @@
 #pragma once
 
 #include "collectives/move.hpp"
+#include "tensor/error.hpp"
 
 namespace shardsim {
+
+/// A negative value was to be held as `_NormP`.
+class NegativeNorm : public Refusal {
+ public:
+  using Refusal::Refusal;
+};
 
 /// The local arithmetic that a move owes to its pending placements, apart from reducing.
 class PendingArithmetic {

@@ -27,14 +27,7 @@ Scenario replay_of(const Counterexample& counterexample, const std::string& name
 }
 
 bool ran_out_of_range(const Failure& failure) {
-  if (failure.kind == FailureKind::refused) return failure.message.ends_with("a norm is never negative");
-  const auto is_product = [](const Placement& placement) { return placement.is_partial(Reduction::product); };
-  const auto got_no_number = [](const auto& detail) {
-    return detail.first == "got" && (detail.second.ends_with("nan") || detail.second.ends_with("inf"));
-  };
-  return failure.wrong &&
-         std::any_of(failure.wrong->spec.placements.begin(), failure.wrong->spec.placements.end(), is_product) &&
-         std::any_of(failure.details.begin(), failure.details.end(), got_no_number);
+  return failure.cause == FailureCause::negative_norm || failure.cause == FailureCause::overflow;
 }
 
 }  // namespace shardsim

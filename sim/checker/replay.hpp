@@ -11,7 +11,7 @@ namespace shardsim {
 Scenario replay_of(const Counterexample& counterexample, const std::string& name);
 
 /// Whether a program failed for values that its tensors cannot hold, which no strategy could mend: a
-/// negative one written to a `_NormP` tensor, or a pending product whose pieces overflowed.
+/// negative one written to a `_NormP` tensor, or a pending value whose pieces overflowed.
 bool ran_out_of_range(const Failure& failure);
 
 }  // namespace shardsim

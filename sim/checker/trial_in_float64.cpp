@@ -114,14 +114,14 @@ const Trial* Trial::in_float64() const {
 void Trial::excuse_range_errors(std::vector<int64_t>& positions, const Tensor& got) const {
   const bool overflowed = (range_flags_ & FE_OVERFLOW) != 0;
   if (cast_out_of_range_ || (overflowed && is_far_from_one())) return positions.clear();
-  // Some kernels clear the flags.
   const auto has_huge = [](const Tensors& tensors) {
     return any_size(tensors, [](double size) { return size > kHuge; });
   };
-  if (std::any_of(pieces_.begin(), pieces_.end(), has_huge) && whole_call_.op().base_or_self().accumulates) {
-    return positions.clear();
-  }
-  if (range_flags_ == 0 && !has_huge(want_) && std::none_of(pieces_.begin(), pieces_.end(), has_huge)) return;
+  const bool is_given_huge = std::any_of(pieces_.begin(), pieces_.end(), has_huge);
+  // A user's kernel may clear the flags, as NumPy does.
+  const Op& op = whole_call_.op();
+  if (is_given_huge && !op.base_or_self().built_in && !has_body(op)) return positions.clear();
+  if (range_flags_ == 0 && !is_given_huge && !has_huge(want_)) return;
   std::erase_if(positions, [&](int64_t position) { return !all_finite(element_of(got, position)); });
 }
 

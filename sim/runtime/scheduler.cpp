@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "sim/runtime/refusal.hpp"
 #include "sim/runtime/wire.hpp"
 
 namespace shardsim {
@@ -196,7 +197,7 @@ void Scheduler::run_body(Cohort& cohort, FunctionRef<void(Cohort&)> body) {
   } catch (const RunFailed& failed) {
     cohort.cause_ = failed.failure();
   } catch (const Refusal& refusal) {
-    cohort.cause_ = Failure{.kind = FailureKind::refused, .ranks = cohort.ranks_, .message = refusal.what()};
+    cohort.cause_ = failure_of(refusal, 0, cohort.ranks_);
   } catch (...) {
     if (!raised_) raised_ = std::current_exception();
   }
@@ -319,8 +320,7 @@ void Scheduler::release(const std::vector<Cohort*>& batch) {
       checking_bytes_ += communicator_.bytes_received() - received_before;
     for (Cohort* cohort : batch) cohort->runnable_ = true;
   } catch (const Refusal& refusal) {
-    raised_ = std::make_exception_ptr(
-        RunFailed({.kind = FailureKind::refused, .line = first.line_, .message = refusal.what()}));
+    raised_ = std::make_exception_ptr(RunFailed(failure_of(refusal, first.line_, {})));
   } catch (...) {
     raised_ = std::current_exception();
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "sim/runtime/refusal.hpp"
 #include "sim/runtime/split.hpp"
 #include "sim/verify/assemble.hpp"
 #include "tensor/parallel.hpp"
@@ -240,8 +241,8 @@ void RankProgram::execute(const Statement& statement, bool is_read, LineReport& 
     report.kernel_failed = failed.failure().kind == FailureKind::refused;
     return;
   } catch (const Refusal& refusal) {
-    report.cause = Failure{FailureKind::refused, dispatcher_.executor().site().line,
-                           cohort_ != nullptr ? cohort_->ranks() : std::vector<int>(), refusal.what()};
+    report.cause = failure_of(refusal, dispatcher_.executor().site().line,
+                              cohort_ != nullptr ? cohort_->ranks() : std::vector<int>());
     return;
   }
   for (const std::string& name : statement.targets) {
