@@ -52,5 +52,6 @@ void bind_ops(py::module_& module);
 void bind_audit(py::module_& module);
 /// `run_command` and `Report`.
 void bind_commands(py::module_& module);
+void bind_values(py::module_& module);
 
 }  // namespace shardsim::python
