@@ -122,7 +122,7 @@ std::unique_ptr<Transport> job_transport() {
   world.reset();
   reject(
       "a launcher started several processes ({}), but MPI joins {}; use the mpirun of {}, which shardsim "
-      "was built with, or srun --mpi=pmix. To run alone, unset that variable",
+      "was built with, or srun --mpi=pmix. To run alone, set OMPI_COMM_WORLD_SIZE=1",
       launch.evidence, joined, library_name());
 }
 

@@ -107,11 +107,9 @@ std::string lines_table(const std::string& rows) {
 std::string program_lines(const ScenarioResult& result, bool focus) {
   const std::vector<LineTrace>& lines = result.lines;
   if (lines.empty()) return "";
-  const auto failing = std::find_if(lines.begin(), lines.end(), [&](const LineTrace& line) {
-    return result.failure && result.failure->line == line.number &&
-           (line.number > 0 || result.failure->kind != FailureKind::expectation);
-  });
-  const auto passing = static_cast<size_t>(failing - lines.begin());
+  const bool ends_in_failure = result.failure && result.failure->line == lines.back().number &&
+                               (lines.back().number > 0 || result.failure->kind != FailureKind::expectation);
+  const size_t passing = lines.size() - (ends_in_failure ? 1 : 0);
   const size_t shown = std::min(passing, kShownLines);
   const size_t first = result.failure ? passing - shown : 0;
   std::string rows;
@@ -126,7 +124,7 @@ std::string program_lines(const ScenarioResult& result, bool focus) {
                   : "The inputs";
   html = passing == 0 ? "" : fmt::format("<details class=passing><summary>{}</summary>{}</details>", folded, html);
   const char* attributes = focus ? " class=failing tabindex=-1 autofocus" : " class=failing";
-  if (failing != lines.end()) return html + lines_table(line_row(*failing, attributes));
+  if (ends_in_failure) return html + lines_table(line_row(lines.back(), attributes));
   // Ranks that disagree never finish their line, which so leaves no trace.
   if (result.failing_text.empty()) return html;
   return html + lines_table(line_row({result.failure->line, result.failing_text, {}, {}}, attributes));

@@ -100,6 +100,18 @@ void clean_pasted_text(std::string& text, bool is_json) {
   text.resize(kept);
 }
 
+/// YAML allows no tabs for indentation, since their width is open. Where nothing else indents, it is not.
+void expand_indenting_tabs(std::string& text) {
+  if (text.find("\n\t") == std::string::npos || text.find("\n ") != std::string::npos) return;
+  std::string expanded;
+  for_each_line(text, [&](std::string_view line, int /*number*/) {
+    const size_t tabs = std::min(line.find_first_not_of('\t'), line.size());
+    // Two columns put a key under one that follows `- `.
+    expanded.append(2 * tabs, ' ').append(line.substr(tabs)) += '\n';
+  });
+  text = std::move(expanded);
+}
+
 /// One value spread over many lines, which would give an error for each line if read as JSON Lines.
 bool is_pretty_printed(std::string_view text) {
   text = trimmed(text);
@@ -207,6 +219,7 @@ std::vector<Record> split_records(const std::string& file, std::string text) {
   const std::string extension = extension_of(file);
   const bool is_json = extension == ".json" || extension == ".jsonl";
   clean_pasted_text(text, is_json);
+  if (!is_json) expand_indenting_tabs(text);
   const auto file_text = std::make_shared<const std::string>(std::move(text));
 
   std::vector<Stretch> stretches;

@@ -15,6 +15,7 @@ function probe(frame) {
     names: all('.name').map(element => encodeURIComponent(element.textContent)),
     foreign: all('script, img, link, [src], [href]').length,
     failing: shown('.failing code').map(element => element.textContent)[0],
+    lines: [all('.passing .lines').length, shown('.passing .lines').length],
     marked: shown('td.wrong').length,
     claimed: parseInt(shown('.elements')[0].parentElement.textContent),
     markColor: frame.contentWindow.getComputedStyle(all('td.wrong')[0]).backgroundColor,
@@ -48,12 +49,22 @@ TEST_F(Html, ABrowserShowsNamesAsTextAndMarksTheWrongElements) {
   EXPECT_EQ(fact("names"), R"(["%3Cimg%20src%3Dx%3E%20%26amp%3B%20%22%C3%A9%22%20%3C%2Fdetails%3E", "gather"])");
   EXPECT_EQ(fact("foreign"), "0");
   EXPECT_EQ(fact("failing"), "\"z = relu(y)\"");
+  EXPECT_EQ(fact("lines"), "[1, 0]");
   EXPECT_NE(fact("marked"), "0");
   EXPECT_EQ(fact("marked"), fact("claimed"));
   EXPECT_EQ(fact("markColor"), "\"rgb(198, 40, 40)\"");
   EXPECT_EQ(fact("trafficBeforeClick"), "0");
   EXPECT_EQ(fact("traffic"), R"(["", "8 B", "8 B", ""])");
   EXPECT_EQ(fact("overflows"), "false");
+}
+
+TEST_F(Html, MarksWhereReplicasDiffer) {
+  folder.write("a.yaml", "mesh: 2\ntensors: {x: {shape: [3], locals: [[1, 2, 3], [1, 5, 3]]}}\nprogram: neg(x)\n");
+  ASSERT_EQ(shardsim("run a.yaml --html report.html").status, 1);
+  const std::string page = folder.read("report.html");
+  EXPECT_EQ(occurrences(page, "class=wrong"), 1);
+  EXPECT_TRUE(holds(page, "class=wrong title=\"[1]\""));
+  EXPECT_EQ(occurrences(page, "autofocus"), 1);
 }
 
 }  // namespace

@@ -70,6 +70,19 @@ TEST_P(Run, BadUsageIsReportedOnce) {
   }
 }
 
+TEST_P(Run, CheckAndExplainPrintEachRowOnceAndInOrder) {
+  const std::string rule_file = "mesh: 2\ntensors: {a: {shape: [4]}}\ncall: relu(a)\nrules: ";
+  folder.write("suite/a.yaml", rule_file + "P(sum) -> P(sum)");
+  folder.write("suite/b.yaml", kGather);
+  folder.write("suite/c.yaml", rule_file + "S(0) -> S(0)");
+  const Output checked = shardsim("check suite --json --emit suite/replay.yaml", GetParam());
+  EXPECT_EQ(checked.status, 1);
+  const std::vector<Node> rows = json_rows(checked.out);
+  ASSERT_EQ(rows.size(), 2U);
+  EXPECT_EQ(field(rows[0], "name") + field(rows[0], "status") + field(rows[1], "status"), "afailpass");
+  EXPECT_EQ(json_rows(shardsim("explain suite --json", GetParam()).out).size(), 2U);
+}
+
 using Command = CommandFixture;
 
 TEST_F(Command, ARunThatFindsNothingFails) {
@@ -138,6 +151,67 @@ TEST_F(Command, CheckWritesJunitAndObeysABaseline) {
   EXPECT_EQ(occurrences(output.out, "new: relu: "), 1) << output.out;
 }
 
+TEST_F(Command, NoReportReplacesAnInput) {
+  const std::string rules = "mesh: 2\ntensors: {a: {shape: [4]}}\ncall: relu(a)\nrules: P(sum) -> P(sum)\n";
+  folder.write("suite/a.yaml", kGather);
+  folder.write("suite/r.yaml", rules);
+  ASSERT_EQ(shell("ln -s suite/a.yaml link && \"$SHARDSIM\" run suite --write-baseline suite/known.json").status, 0);
+  for (const char* arguments :
+       {"run suite/a.yaml --junit suite/a.yaml", "run suite --html link", "run suite --write-baseline new/../link",
+        "run suite --junit suite/r.yaml", "run link --baseline suite/known.json --html suite/known.json",
+        "check suite/r.yaml --emit suite/r.yaml", "check suite --emit suite/r.yaml"}) {
+    const Output output = shardsim(arguments);
+    EXPECT_EQ(output.status, 2) << arguments;
+    EXPECT_EQ(output.out, "");
+    EXPECT_TRUE(holds(output.error, "is an input"));
+  }
+  EXPECT_EQ(folder.read("suite/a.yaml") + folder.read("suite/r.yaml"), kGather + rules);
+  EXPECT_TRUE(holds(shardsim("run suite --junit out --html ./out").error, "two reports"));
+
+  // What an earlier run wrote among the inputs may be written again.
+  EXPECT_EQ(shardsim("run suite --baseline suite/known.json --write-baseline suite/known.json").status, 0);
+  for (int round = 0; round < 2; ++round) EXPECT_EQ(shardsim("check suite --emit suite/replay.yaml").status, 1);
+}
+
+TEST_F(Command, AReportThatCannotBeWrittenStopsNoOther) {
+  folder.write("a.yaml", kGather);
+  const Output output = shardsim("run a.yaml --junit /dev/full --html a.html --write-baseline known.json");
+  EXPECT_EQ(output.status, 2);
+  EXPECT_TRUE(holds(output.out, "1 passed"));
+  EXPECT_TRUE(holds(output.error, "/dev/full: cannot write"));
+  EXPECT_TRUE(holds(folder.read("a.html"), "gather"));
+  EXPECT_TRUE(holds(folder.read("known.json"), "findings"));
+}
+
+TEST_F(Command, WorkThatIsNotSpreadIgnoresAnInheritedLauncher) {
+  folder.write("a.yaml", kGather);
+  for (const std::string environment : {"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=2 SLURM_JOBID=1 SLURM_STEP_ID=0",
+                                        "OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_RANK=2"}) {
+    for (const char* arguments : {"--version", "ops relu", "explain a.yaml"}) {
+      const Output output = shell(environment + " \"$SHARDSIM\" " + arguments);
+      EXPECT_EQ(output.status, 0) << output.error;
+      EXPECT_EQ(output.out, shardsim(arguments).out);
+    }
+  }
+}
+
+TEST_F(Command, ALauncherThatMpiDoesNotUnderstandIsAnError) {
+  folder.write("a.yaml", kGather);
+  for (const std::string variable : {"PMI_SIZE=4", "PMIX_RANK=1"}) {
+    const Output output = shell(variable + " \"$SHARDSIM\" run a.yaml");
+    EXPECT_EQ(output.status, 2);
+    EXPECT_EQ(output.out, "");
+    EXPECT_TRUE(holds(output.error, "(" + variable + "), but MPI joins 1"));
+  }
+}
+
+TEST_F(Command, ControlCharactersNeverReachTheTerminal) {
+  folder.write("a.json", R"json({"name": "a\u009b31m", "mesh": 2, "program": "y = ones([2])"})json");
+  for (const char* arguments : {"run a.json", "run a.json --json", "explain a.json"})
+    EXPECT_TRUE(holds(shardsim(arguments).out, "a\\u009b31m")) << arguments;
+  EXPECT_TRUE(holds(shardsim("run '\033[2J'").error, "\\x1b[2J: no such file"));
+}
+
 TEST_F(Command, ColourNeedsATerminalAndObeysNoColor) {
   if (!has_program("script")) GTEST_SKIP() << "util-linux's script, which provides the terminal, is not installed";
   folder.write("a.yaml", kGather);
@@ -155,7 +229,9 @@ TEST_F(Command, InputPastALimitIsRefusedAlsoUnderUlimit) {
   folder.write("result.yaml", "mesh: 2\nprogram: zeros([1000000, 1000000])");
   folder.write("ulimit.yaml", "mesh: 2\ntensors: {x: {shape: [20000, 20000]}}\nprogram: neg(x)");
   folder.write("deep.json", std::string(1000000, '['));
-  for (const std::string file : {"ranks.yaml", "input.yaml", "result.yaml", "ulimit.yaml", "deep.json"}) {
+  folder.write("dims.yaml",
+               fmt::format("mesh: 2\nprogram: ones([{}])", joined(std::vector<std::string>(65, "1"), ", ")));
+  for (const std::string file : {"dims.yaml", "ranks.yaml", "input.yaml", "result.yaml", "ulimit.yaml", "deep.json"}) {
     const Output output = shell("ulimit -v 1000000 && timeout 60 \"$SHARDSIM\" run " + file);
     EXPECT_EQ(output.status, 2) << file;
     EXPECT_TRUE(holds(output.error.substr(output.error.find(' ') + 1), "limit"));

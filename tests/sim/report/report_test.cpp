@@ -1,3 +1,4 @@
+#include "sim/report/report.hpp"
 #include "sim/report/files.hpp"
 #include "sim/report/html_figures.hpp"
 #include "sim/report/html_page.hpp"
@@ -5,6 +6,7 @@
 #include "sim/report/markup.hpp"
 #include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
+#include "sim/runtime/wire.hpp"
 #include "tests/scratch_folder.hpp"
 #include "tests/text_assertions.hpp"
 
@@ -85,6 +87,72 @@ TEST(Ledger, JunitCountsNoSkipAsAPass) {
   EXPECT_TRUE(holds(folder.read("empty.xml"), R"(errors="1")"));
 }
 
+TEST(Ledger, JunitNamesAreUnique) {
+  const ScratchFolder folder;
+  close_with({failing("a", {"x"}), passing("a (2)"), passing("a"), passing("a")}, {.junit = folder.path("report.xml")});
+  for (const std::string name : {"a", "a (2)", "a (3)", "a (4)"})
+    EXPECT_EQ(occurrences(folder.read("report.xml"), "<testcase name=\"" + name + '"'), 1) << name;
+}
+
+/// Reports on a scenario that passes but leaves a rule unchecked, and gives the exit status.
+int report_unchecked(ReportOptions options, std::string& printed) {
+  options.out = [&](std::string_view text) { printed += text; };
+  options.error = [](std::string_view) {};
+  Report report(std::move(options));
+  report.add(ScenarioResult{.name = "n", .unchecked = {{"S(2) -> S(2)", "no <line> used it"}}});
+  return report.finish();
+}
+
+TEST(Report, SaysEverywhereWhatWasNotChecked) {
+  const ScratchFolder folder;
+  std::string printed;
+  EXPECT_EQ(report_unchecked({.files = {folder.path("a.xml")}, .html = folder.path("a.html")}, printed), kExitPassed);
+  EXPECT_TRUE(holds(printed, "pass  n  (no traffic)\n      unchecked  S(2) -> S(2): no <line> used it\n"));
+  EXPECT_TRUE(holds(printed, "1 passed; 1 part unchecked in 1 scenario"));
+  EXPECT_TRUE(holds(folder.read("a.xml"), "<system-out>unchecked: S(2) -&gt; S(2): no &lt;line&gt; used it"));
+  EXPECT_TRUE(holds(folder.read("a.html"), "Not wholly checked (1)"));
+  EXPECT_TRUE(holds(folder.read("a.html"), "<td>S(2) -&gt; S(2)<td>no &lt;line&gt; used it"));
+}
+
+TEST(Report, FailsWhatWasNotCheckedOnRequestUnlessTheBaselineHasIt) {
+  const ScratchFolder folder;
+  const std::string baseline = folder.path("known.json");
+  std::string printed;
+  EXPECT_EQ(report_unchecked({.json = true, .files = {.write_baseline = baseline}, .fail_unchecked = true}, printed),
+            kExitFailed);
+  const Node row = parse_json(printed);
+  EXPECT_EQ(row.require("status", "").text(""), "fail");
+  EXPECT_EQ(to_json(row.require("unchecked", "")),
+            R"json([{"subject": "S(2) -> S(2)", "reason": "no <line> used it"}])json");
+  EXPECT_EQ(report_unchecked({.files = {.baseline = baseline}, .fail_unchecked = true}, printed), kExitPassed);
+}
+
+TEST(Report, TakesACommandThatItDoesNotKnow) {
+  const ScratchFolder folder;
+  std::string printed;
+  Report report({.json = true,
+                 .files = {folder.path("a.xml")},
+                 .html = folder.path("a.html"),
+                 .name = "fold",
+                 .noun = "sheet",
+                 .out = [&](std::string_view text) { printed += text; }});
+  WireWriter sent;
+  write_outcome(sent, timed_outcome("a4", {"sheets.yaml", 3}, [](Outcome& outcome, Node& json) {
+                  outcome.row.status = Row::Status::fail;
+                  outcome.row.message = "too thick";
+                  outcome.html = html_table("Folds", {{"Count"}, {"<8"}});
+                  json.set("status", "torn").set("folds", 7);
+                }));
+  const Bytes message = sent.take();
+  WireReader received(message);
+  report.add(read_outcome(received));
+  EXPECT_EQ(report.finish(), kExitFailed);
+  EXPECT_TRUE(printed.starts_with(R"({"name": "a4", "status": "torn", "folds": 7, "unchecked": [], "seconds": )"));
+  EXPECT_TRUE(holds(folder.read("a.xml"), R"(<failure message="too thick">)"));
+  EXPECT_TRUE(holds(folder.read("a.html"), "1 sheet: 0 passed, 1 failed"));
+  EXPECT_TRUE(holds(folder.read("a.html"), "<td>&lt;8"));
+}
+
 TEST(Files, AreReplacedWholeAndThroughLinks) {
   const ScratchFolder folder;
   const std::string path = folder.write("report", "old");
@@ -104,6 +172,8 @@ TEST(Escaping, KeepsTextText) {
   EXPECT_EQ(escape_markup("\x01|\xFF|\xC0\xBC|\xEF\xBF\xBF|\xE2\x82"),
             "\uFFFD|\uFFFD|\uFFFD\uFFFD|\uFFFD\uFFFD\uFFFD|\uFFFD\uFFFD");
   EXPECT_EQ(printable("a\n\033[2Jé"), "a\\n\\x1b[2Jé");
+  EXPECT_EQ(printable("\u009b2J\x9b\u00DB"), "\\u009b2J\\x9b\u00DB");
+  EXPECT_EQ(shell_command({"\u009b"}), R"($'\302\233')");
   EXPECT_EQ(shell_command({"a/b.yaml", "", "it's $x", "a\n'"}), R"(a/b.yaml '' 'it'\''s $x' $'a\012\047')");
 }
 

@@ -150,6 +150,12 @@ TEST(Records, PastedTextIsCleanedAndKeepsItsLines) {
   EXPECT_TRUE(holds(list[0].error, "found a list"));
 }
 
+TEST(Records, TabsMayIndentWhereNoSpacesDo) {
+  const auto open = [](const char* text) { return open_all(split_records("s.yaml", text)).at(0); };
+  EXPECT_EQ(to_json(open("a:\n\t- b: 1\n\t\tc: |\n\t\t\tx\n").root), R"({"a": [{"b": 1, "c": "x\n"}]})");
+  EXPECT_TRUE(holds(open("a:\n  b: 1\n\tc: 2\n").error, "tab"));
+}
+
 TEST(Records, AnEmptyFileIsInvalid) {
   for (const char* file : {"s.yaml", "s.json", "s.jsonl"})
     EXPECT_TRUE(holds(open_all(split_records(file, "\n \n")).at(0).error, "empty"));
