@@ -20,6 +20,7 @@ using Text = const std::string&;
 
 /// Names and summaries. Their flags are Python's to read.
 constexpr std::pair<const char*, const char*> kPythonCommands[] = {
+    {"verify", "Check a distributed PyTorch script, in place of torchrun (needs the Python package)"},
     {"audit", "Check the sharding rules that PyTorch's DTensor applies (needs the Python package)"}};
 
 enum class Work : uint8_t { spread, alone };

@@ -52,6 +52,8 @@ void bind_ops(py::module_& module);
 void bind_audit(py::module_& module);
 /// `run_command` and `Report`.
 void bind_commands(py::module_& module);
+/// `host_ranks` and `Link`.
+void bind_ranks(py::module_& module);
 void bind_values(py::module_& module);
 
 }  // namespace shardsim::python

@@ -8,6 +8,7 @@ PYBIND11_MODULE(_engine, module) {
   bind_ops(module);
   bind_audit(module);
   bind_commands(module);
+  bind_ranks(module);
   bind_values(module);
   module.def("launched_by_mpi", &shardsim::launched_by_mpi);
   module.def("is_one_of_launched_copies", &shardsim::is_one_of_launched_copies);

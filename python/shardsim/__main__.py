@@ -1,4 +1,4 @@
-"""The `shardsim` command: `audit` runs here, and every other command in the native program."""
+"""The `shardsim` command: `verify` and `audit` run here, and every other command in the native program."""
 
 import os
 import signal
@@ -8,6 +8,10 @@ from pathlib import Path
 
 def main() -> int:
     arguments = sys.argv[1:]
+    if arguments[:1] == ["verify"]:
+        from .verify.command import verify_command
+
+        return verify_command(arguments[1:])
     if arguments[:1] == ["audit"]:
         from .audit_command import audit_command
 

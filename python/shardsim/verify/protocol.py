@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-#: The launch that is verified, and the one that it is compared with.
-SUBJECT, REFERENCE = 0, 1
+#: The launch that is verified, the one that it is compared with, and a twin of that one which measures tolerances.
+SUBJECT, REFERENCE, NUDGED = 0, 1, 2
+#: A step, a phase and the name of a module.
+Position = tuple[int | None, str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -73,13 +75,19 @@ class Channel(Protocol):
 
 
 class Watcher(Protocol):
-    """Is made in each rank of both launches, just before the script runs."""
+    """Is made in each rank of every launch, just before the script runs."""
 
-    def position(self) -> tuple[int | None, str | None, str | None]:
-        """The step, phase and module that the rank is in, for a disagreement or a crash. Called at each collective."""
+    def position(self) -> Position:
+        """Where the rank is, for a crash."""
 
-    def finish(self) -> None:
-        """The script has ended without fault. It may still `tell` and `ask`."""
+    def communicates(self, ranks: tuple[int, ...], call: str, dtype: Any) -> Position:
+        """The rank is about to make a call with these global ranks. `dtype` is None for a barrier."""
+
+    def flush(self) -> None:
+        """The rank is about to wait, or has raised."""
+
+    def finish(self, stopped: bool = False) -> None:
+        """The script has ended without fault, or is `stopped` at the limit on steps. It may still `tell` and `ask`."""
 
 
 class Judge(Protocol):
@@ -91,7 +99,7 @@ class Judge(Protocol):
         """The rank has finished or stopped, or its launch has been given up. It asks nothing any more."""
 
     def reference_failed(self, reason: str) -> None:
-        """The reference crashed or diverged. Its ranks are then `ended`. If the user vouched, the run ends."""
+        """The reference crashed or diverged. Its ranks are then `ended`."""
 
     def answers(self, stalled: bool) -> list[tuple[int, int, Any]]:
         """Launch, rank and answer for those that asked and may go on. Called after each round.

@@ -1,0 +1,172 @@
+// Forked ranks, for `shardsim.verify`.
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "python/binding/binding.hpp"
+#include "python/binding/job.hpp"
+#include "sim/ranks/forked.hpp"
+#include "sim/ranks/host.hpp"
+#include "sim/report/result_text.hpp"
+#include "sim/report/terminal.hpp"
+#include "tensor/random.hpp"
+
+namespace shardsim::python {
+namespace {
+
+using namespace ranks;
+
+/// File, line, step, phase and subject.
+using PlaceTuple = std::tuple<std::string, int, int, std::string, std::string>;
+
+Place to_place(const PlaceTuple& place) {
+  const auto& [file, line, step, phase, subject] = place;
+  return {file, line, step, phase, subject};
+}
+
+/// Text from a dying process may be cut anywhere.
+py::object lenient(const std::string& text) { return py::bytes(text).attr("decode")("utf-8", "replace"); }
+
+py::object from_fault(const ranks::Fault& fault) {
+  const auto& [failure, place, traceback] = fault;
+  return py::make_tuple(std::string(to_string(failure.kind)), failure.message, failure.ranks, failure.details,
+                        py::make_tuple(place.file, place.line, place.step, place.phase, place.subject),
+                        lenient(traceback));
+}
+
+template <class Enum>
+Enum enumerator(const std::string& name, std::initializer_list<std::string_view> names) {
+  const auto* const found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) reject("'{}' is none of the names that a rank may pass", name);
+  return static_cast<Enum>(found - names.begin());
+}
+
+/// Both ends in the host: methods of one Python object.
+class PythonLaunches final : public Script, public Checks {
+ public:
+  explicit PythonLaunches(py::object self) : self_(std::move(self)) {}
+
+  pid_t fork() override { return self_.attr("fork")().cast<pid_t>(); }
+  void run(Link& link) override { self_.attr("run")(py::cast(link, py::return_value_policy::reference)); }
+  void between_rounds() override {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  }
+
+  void hear(int launch, int rank, std::string_view message, bool asks) override {
+    self_.attr("hear")(launch, rank, py::memoryview::from_memory(message), asks);
+  }
+  void ended(int launch, int rank) override { self_.attr("ended")(launch, rank); }
+  void reference_failed(int launch, const ranks::Fault& fault) override {
+    self_.attr("reference_failed")(launch, from_fault(fault));
+  }
+  std::vector<Answer> answers(bool stalled) override {
+    std::vector<Answer> all;
+    for (const py::handle answer : self_.attr("answers")(stalled)) {
+      auto [launch, rank, message] = answer.cast<std::tuple<int, int, Bytes>>();
+      all.push_back({launch, rank, std::move(message)});
+    }
+    return all;
+  }
+  bool failed() override { return self_.attr("failed")().cast<bool>(); }
+
+ private:
+  py::object self_;
+};
+
+py::object host(const py::object& launches, const std::vector<int>& sizes, double timeout, const std::string& scratch,
+                bool alone) {
+  PythonLaunches both(launches);
+  const std::unique_ptr<Transport> own = single_process_transport();
+  const Hosted hosted = host_ranks(alone ? *own : processes(), {sizes, timeout, scratch}, both, both);
+  py::list lines;
+  for (const LineTraffic& line : hosted.lines) {
+    lines.append(py::make_tuple(line.call, line.file, line.line, line.count, line.traffic));
+  }
+  return py::make_tuple(hosted.fault ? from_fault(*hosted.fault) : py::none(), lines, hosted.collectives);
+}
+
+/// `address` is that of the elements, densely laid out, or 0 where the rank gives none.
+int64_t post(Link& link, int group, const std::string& kind, const std::string& op, int64_t peer, int64_t tag,
+             uintptr_t address, const std::vector<int64_t>& shape, const std::string& dtype,
+             const std::vector<int64_t>& send_splits, const std::vector<int64_t>& receive_splits,
+             const std::string& agreed, const std::string& name, const std::string& activity, const PlaceTuple& place) {
+  GroupCall call{.kind = enumerator<GroupCall::Kind>(
+                     kind, {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "shift", "reduce",
+                            "gather", "scatter", "send", "recv", "barrier"}),
+                 .op = enumerator<ReduceOp>(op, {"sum", "avg", "max", "min", "product", "band", "bor", "bxor"}),
+                 .peer = peer,
+                 .send_splits = Shape(send_splits.begin(), send_splits.end()),
+                 .receive_splits = Shape(receive_splits.begin(), receive_splits.end()),
+                 .tag = tag,
+                 .signature = hash_text(agreed)};
+  Tensor input;
+  if (call.kind != GroupCall::Kind::barrier) {
+    const Tensor meta = call.meta = Tensor::meta(Shape(shape.begin(), shape.end()), parse_dtype(dtype).value());
+    if (meta.numel() == 0) input = Tensor::empty(meta.shape(), meta.dtype());
+    if (meta.numel() > 0 && address != 0)
+      input = Tensor::borrow(reinterpret_cast<void*>(address), nullptr, meta.shape(), meta.strides(), meta.dtype());
+  }
+  const py::gil_scoped_release release;
+  return link.post(group, std::move(call), input, {name, activity, to_place(place)});
+}
+
+/// Writes `bytes` of the result, from `offset` on, to `address`.
+void copy_out(const Link::Completion& done, uintptr_t address, int64_t offset, int64_t bytes) {
+  const int64_t held = done.result.defined() ? done.result.bytes() : 0;
+  if (offset + bytes > held) refuse("the call gives {} bytes, which do not fill its output", held);
+  if (bytes > 0) std::memcpy(reinterpret_cast<void*>(address), done.result.data() + offset, static_cast<size_t>(bytes));
+}
+
+py::bytes unlocked(FunctionRef<Bytes()> request) {
+  Bytes answer;
+  {
+    const py::gil_scoped_release release;
+    answer = request();
+  }
+  return answer;
+}
+
+}  // namespace
+
+void bind_ranks(py::module_& module) {
+  using Unlocked = py::call_guard<py::gil_scoped_release>;
+  py::class_<Link::Completion>(module, "Completion")
+      .def_readonly("ticket", &Link::Completion::ticket)
+      .def_readonly("source", &Link::Completion::source)
+      .def("copy_out", &copy_out);
+  py::class_<Link>(module, "Link")
+      .def_property_readonly("socket", &Link::socket)
+      .def_property_readonly("launch", &Link::launch)
+      .def_property_readonly("rank", &Link::rank)
+      .def_property_readonly("is_dismissed", &Link::is_dismissed)
+      .def("add_group", &Link::add_group)
+      .def("post", &post)
+      .def(
+          "wait", [](Link& link, int64_t ticket, const PlaceTuple& place) { link.wait(ticket, to_place(place)); },
+          Unlocked())
+      .def("poll", &Link::poll, Unlocked())
+      .def("take_completions", &Link::take_completions)
+      .def("tell", &Link::tell, Unlocked())
+      .def("ask", [](Link& link, std::string_view message) { return unlocked([&] { return link.ask(message); }); })
+      .def("store",
+           [](Link& link, const std::string& op, const std::string& key, const Bytes& value, const Bytes& expected,
+              const PlaceTuple& place) {
+             const auto known = enumerator<StoreRequest::Op>(
+                 op, {"set", "get", "add", "append", "compare_set", "check", "erase", "count"});
+             return unlocked([&] { return link.store({known, key, value, expected, to_place(place)}); });
+           })
+      .def("end", [](Link& link, const std::string& how, const std::string& message, const std::string& traceback,
+                     const PlaceTuple& place) {
+        link.end({enumerator<Ending::How>(how, {"finished", "exited", "stopped", "raised", "misused", "unsupported"}),
+                  message, traceback, to_place(place)});
+      });
+  module.def("host_ranks", &host);
+  module.def("stack_signal", &stack_signal);
+  module.def("job_process", [] { return processes().process(); });
+  module.def("broadcast_number", [](int number) { return std::stoi(processes().broadcast(std::to_string(number))); });
+  module.def("format_bytes", &format_bytes);
+  module.def("labelled_lines", &labelled_lines);
+}
+
+}  // namespace shardsim::python

@@ -1,0 +1,222 @@
+"""Lets a script that was written for GPUs run as it is: each rank's GPU is the CPU, and compiling is left out.
+
+The user's own code is told that there are GPUs. PyTorch and other libraries are not, so they take their CPU paths.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed.fsdp import FullyShardedDataParallel
+
+from . import _private_c10d as private
+from .places import is_machinery, is_user_file
+
+_CPU = torch.device("cpu")
+_MEMORY = 80 << 30
+_MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal frombuffer"
+_NEEDS_GPU = re.compile(
+    r"Could not run '[^']+' with arguments from the '(CPU|CUDA)' backend|Torch not compiled with CUDA enabled"
+    r"|Cannot access accelerator device|PyTorch is not linked with support for cuda|Found no NVIDIA driver"
+    r"|SyncBatchNorm expected input tensor to be on GPU|Tried to instantiate dummy base class \w+"
+    r"|No module named '(triton|flash_attn|apex|transformer_engine|xformers)'"
+)
+
+
+def missing_gpu_feature(error: BaseException) -> str | None:
+    """PyTorch's words for it, if the error comes from something that exists only on a GPU."""
+    found = _NEEDS_GPU.search(str(error))
+    return found[0] if found else None
+
+
+def _is_gpu(device: object) -> bool:
+    if isinstance(device, str):
+        return device.startswith("cuda")
+    return device.type == "cuda" if isinstance(device, torch.device) else type(device) is int
+
+
+def _on_cpu(device: Any) -> Any:
+    return ("cpu" if isinstance(device, str) else _CPU) if _is_gpu(device) else device
+
+
+def _wrap(owner: Any, name: str, position: int | None = None, keyword: str = "device") -> None:
+    """Makes a function take the CPU where its argument names a GPU."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def on_cpu(*arguments: Any, **options: Any) -> Any:
+        if keyword in options:
+            options[keyword] = _on_cpu(options[keyword])
+        elif position is not None and position < len(arguments) and _is_gpu(arguments[position]):
+            arguments = (*arguments[:position], _on_cpu(arguments[position]), *arguments[position + 1 :])
+        options.pop("pin_memory", None)
+        return original(*arguments, **options)
+
+    setattr(owner, name, on_cpu)
+
+
+def _answer(owner: Any, name: str, answer: Callable[..., Any], asks: Callable[[str], bool] = is_user_file) -> None:
+    """Replaces a function for the callers whose files `asks` accepts."""
+    if (original := getattr(owner, name, None)) is None:
+        return
+
+    @functools.wraps(original)
+    def either(*arguments: Any, **options: Any) -> Any:
+        return (answer if asks(sys._getframe(1).f_code.co_filename) else original)(*arguments, **options)
+
+    setattr(owner, name, either)
+
+
+def _giving(value: object = None) -> Callable[..., Any]:
+    return lambda *arguments, **options: value
+
+
+def _outside_pytorch(file: str) -> bool:
+    return not is_machinery(file)
+
+
+class _Event:
+    def __init__(self, *arguments: object, **options: object) -> None:
+        self.record()
+
+    def record(self, stream: object = None) -> None:
+        self._time = time.perf_counter()
+
+    def elapsed_time(self, end: _Event) -> float:
+        return max((end._time - self._time) * 1000, 1e-6)
+
+    wait = synchronize = _giving()
+    query = _giving(True)
+
+
+class _Stream(contextlib.nullcontext[None]):
+    """All work is done at once, so there is never anything to wait for."""
+
+    device, cuda_stream = _CPU, 0
+
+    def __init__(self, *arguments: object, **options: object) -> None:
+        super().__init__()
+
+    def record_event(self, event: _Event | None = None) -> _Event:
+        return event or _Event()
+
+    wait_stream = wait_event = synchronize = _giving()
+    query = _giving(True)
+
+
+def _place_tensors() -> None:
+    names = {factory.__name__ for factory in private.device_factories()} | set(_MORE_FACTORIES.split())
+    for name in filter(functools.partial(hasattr, torch), names):
+        _wrap(torch, name)
+    for name in ("new_empty", "new_zeros", "new_ones", "new_full", "new_tensor"):
+        _wrap(torch.Tensor, name)
+    for owner, name in ((torch.Tensor, "to"), (torch.nn.Module, "to"), (private.DeviceContext, "__init__")):
+        _wrap(owner, name, 1)
+    torch.Tensor.cuda = torch.Tensor.pin_memory = lambda tensor, *arguments, **options: tensor
+    torch.Tensor.record_stream = _giving()
+    torch.serialization.register_package(0, _giving(), lambda storage, place: storage if _is_gpu(place) else None)
+    set_default, generator = torch.set_default_device, torch.Generator
+    # The CPU is the default already, and naming it would slow every op.
+    torch.set_default_device = lambda device: set_default(None if _is_gpu(device) else device)
+
+    class AnyGenerator(type):
+        def __call__(cls, device: object = "cpu") -> Any:
+            return generator(_on_cpu(device))
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, generator)
+
+    torch.Generator = AnyGenerator("Generator", (), {"__module__": "torch"})
+
+
+def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]) -> None:
+    name = "simulated GPU"
+    properties = SimpleNamespace(name=name, total_memory=_MEMORY, major=8, minor=0, multi_processor_count=108)
+    shown = {"is_available": True, "device_count": devices, "current_accelerator": torch.device("cuda")}
+    shown |= {"is_bf16_supported": True}
+    given: dict[str, object] = {
+        "current_device current_device_index current_device_idx": local_rank,
+        "set_device set_device_index set_device_idx set_stream init empty_cache reset_peak_memory_stats": None,
+        "reset_max_memory_allocated reset_accumulated_memory_stats set_per_process_memory_fraction": None,
+        "memory_allocated max_memory_allocated memory_reserved max_memory_reserved": 0,
+        "memory_stats": defaultdict(int),
+        "mem_get_info": (_MEMORY, _MEMORY),
+        "get_device_name memory_summary": name,
+        "get_device_properties": properties,
+        "get_device_capability": (properties.major, properties.minor),
+        "current_stream default_stream stream device device_index": _Stream(),
+        "is_current_stream_capturing": False,
+    }
+    for module in (torch.cuda, torch.accelerator):
+        for function, value in shown.items():
+            _answer(module, function, _giving(value))
+        for functions, value in given.items():
+            for function in functions.split():
+                _answer(module, function, _giving(value), _outside_pytorch)
+        _answer(module, "synchronize", lambda device=None: synchronize(), _outside_pytorch)
+    _answer(torch.cuda, "get_rng_state", lambda device=None: torch.get_rng_state(), _outside_pytorch)
+    _answer(torch.cuda, "set_rng_state", lambda state, device=None: torch.set_rng_state(state), _outside_pytorch)
+    _answer(dist, "is_nccl_available", _giving(True))
+    torch.cuda.Stream, torch.cuda.Event = _Stream, _Event
+    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _giving()
+
+
+def _place_training() -> None:
+    _wrap(dist.DeviceMesh, "__init__", 1, "device_type")
+    _wrap(torch.amp.GradScaler, "__init__", 1)
+    for name in ("is_autocast_enabled", "get_autocast_dtype"):
+        _wrap(torch, name, 0, "device_type")
+    for name in ("custom_fwd", "custom_bwd"):
+        _wrap(torch.amp, name, None, "device_type")
+    start_autocast = torch.autocast.__init__
+
+    @functools.wraps(start_autocast)
+    def autocast(self: Any, device_type: str, dtype: torch.dtype | None = None, *rest: Any, **options: Any) -> None:
+        if _is_gpu(device_type):
+            device_type, dtype = "cpu", dtype or torch.float16
+        start_autocast(self, device_type, dtype, *rest, **options)
+
+    torch.autocast.__init__ = autocast
+    start_ddp, start_fsdp = torch.nn.parallel.DistributedDataParallel.__init__, FullyShardedDataParallel.__init__
+
+    @functools.wraps(start_ddp)
+    def ddp(
+        self: Any, module: Any, device_ids: object = None, output_device: object = None, *rest: Any, **options: Any
+    ) -> None:
+        start_ddp(self, module, None, None, *rest, **options)
+
+    @functools.wraps(start_fsdp)
+    def fsdp(self: Any, *arguments: Any, **options: Any) -> None:
+        start_fsdp(self, *arguments, **options | {"device_id": _CPU})
+
+    torch.nn.parallel.DistributedDataParallel.__init__, FullyShardedDataParallel.__init__ = ddp, fsdp
+
+
+def _run_eagerly() -> None:
+    def uncompiled(model: Any = None, *arguments: object, **options: object) -> Any:
+        if isinstance(model, torch.nn.Module):
+            vars(model)["_orig_mod"] = model  # Scripts unwrap a compiled module by this name.
+        return uncompiled if model is None else model
+
+    _answer(torch, "compile", uncompiled, _outside_pytorch)
+    # TorchScript cannot compile the wrapped factories.
+    _answer(torch.jit, "script", lambda target, *arguments, **options: target, _outside_pytorch)
+    torch.nn.Module.compile = _giving()
+
+
+def install(local_rank: int, devices: int, synchronize: Callable[[], None]) -> None:
+    """`devices` is the number of GPUs on the rank's node; `synchronize` waits for its calls in flight."""
+    _place_tensors()
+    _show_devices(local_rank, devices, synchronize)
+    _place_training()
+    _run_eagerly()
