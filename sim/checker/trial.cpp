@@ -35,6 +35,31 @@ int64_t elements_of(const Tensors& tensors) {
   return total;
 }
 
+/// An axis cuts a result only if it cuts an input too, whatever the claim says.
+int64_t elements_on_all_ranks(const Case& tested) {
+  const Mesh& mesh = tested.mesh;
+  const std::vector<Placements>& inputs = tested.strategy.inputs;
+  int64_t total = mesh.size();
+  const auto include = [&](const Tensors& tensors, const std::vector<Placements>& lists) {
+    auto placements = lists.begin();
+    for (const Tensor& tensor : tensors) {
+      if (!tensor.defined()) continue;
+      int64_t elements = elements_of({tensor});
+      for (int axis = 0; axis < mesh.ndim(); ++axis) {
+        const auto cuts = [&](const Placements& list) { return list[static_cast<size_t>(axis)].is_shard(); };
+        const bool is_cut =
+            placements != lists.end() && cuts(*placements) && std::any_of(inputs.begin(), inputs.end(), cuts);
+        if (!is_cut) elements *= mesh.size(axis);
+      }
+      total += elements;
+      if (placements != lists.end()) ++placements;
+    }
+  };
+  include(tested.example.call.tensors(), inputs);
+  include(tested.outputs, tested.strategy.outputs);
+  return total;
+}
+
 void check_size(int64_t elements) {
   if (elements <= kMostElements) return;
   throw LimitExceeded(
@@ -295,10 +320,12 @@ SearchResult search(const Registry& registry, const Case& tested, uint64_t key, 
   constexpr int64_t kFewestTrials = 8;
   constexpr int kDrawsForEachTrial = 4;
   constexpr int kSpareDraws = 16;
-  const int64_t elements =
-      (elements_of(tested.example.call.tensors()) + elements_of(tested.outputs) + 1) * tested.mesh.size();
+  // A rank's call costs about as much as this many elements.
+  constexpr int64_t kCallCost = 64;
+  const int64_t elements = elements_on_all_ranks(tested);
   check_size(elements);
-  const int64_t wanted = std::min<int64_t>(trials, std::max(kFewestTrials, kMostElements / 4 / elements));
+  const int64_t affordable = kMostElements / 4 / (elements + kCallCost * tested.mesh.size());
+  const int64_t wanted = std::min<int64_t>(trials, std::max(kFewestTrials, affordable));
 
   SearchResult result;
   for (int draw = 0; result.judged < wanted && draw < wanted * kDrawsForEachTrial + kSpareDraws; ++draw) {

@@ -137,19 +137,22 @@ TEST(Mutation, NoDtypeMagnitudeSizeOrMeshHidesAWrongRule) {
     const Twins& twins = kTwins[made % std::size(kTwins)];
     const std::string dtype = random.pick<const char*>({"float16", "bfloat16", "float32", "float64"});
     const int64_t ranks = random.pick<int64_t>({2, 3, 8, 64, 1024, asked != nullptr ? 4096 : 5});
-    // The checker's limit counts every rank's copy of an input.
     const int64_t rows = ranks * (ranks <= 8 ? random.pick<int64_t>({1, 16, 512}) : 1);
     const int64_t columns = ranks <= 64 ? 3 : 1;
-    const bool cuts = std::string_view(twins.wrong).starts_with('S') || std::string_view(twins.right).starts_with('S');
     const double reach = random.pick<double>({0, 1e-3, 1, 300, dtype == "float16" ? 8 : 1e12});
-    const std::string tensor = fmt::format("{{shape: [{}, {}], dtype: {}{}}}", cuts || ranks <= 64 ? rows : 4, columns,
-                                           dtype, reach == 0 ? "" : fmt::format(", range: [-{0}, {0}]", reach));
-    const std::string text =
-        fmt::format("mesh: [{0}]\ntensors: {{a: {1}, b: {1}}}\ncall: {2}", ranks, tensor, twins.call);
-    const Verdict verdict = verdict_on(text, twins.wrong, random.bits());
+    const std::string range = reach == 0 ? "" : fmt::format(", range: [-{0}, {0}]", reach);
+    const auto file_for = [&](const char* rule) {
+      // Where no rule cuts it, every rank holds the whole tensor.
+      const int64_t length = rule[0] == 'S' || ranks <= 64 ? rows : 4;
+      return fmt::format("mesh: [{}]\ntensors: {{a: &t {{shape: [{}, {}], dtype: {}{}}}, b: *t}}\ncall: {}", ranks,
+                         length, columns, dtype, range, twins.call);
+    };
+    const Verdict verdict = verdict_on(file_for(twins.wrong), twins.wrong, random.bits());
     ++counts[static_cast<int>(verdict)];
-    EXPECT_NE(verdict, Verdict::holds) << text << "\n" << twins.wrong;
-    EXPECT_NE(verdict_on(text, twins.right, random.bits()), Verdict::refuted) << text << "\n" << twins.right;
+    EXPECT_NE(verdict, Verdict::holds) << file_for(twins.wrong) << "\n" << twins.wrong;
+    EXPECT_NE(verdict_on(file_for(twins.right), twins.right, random.bits()), Verdict::refuted)
+        << file_for(twins.right) << "\n"
+        << twins.right;
   }
   std::printf("%d mutants: %d refuted, %d missed, %d untested\n", mutants, counts[1], counts[0], counts[2]);
 }
