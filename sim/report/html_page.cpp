@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/report/html_figures.hpp"
+#include "sim/report/html_timeline.hpp"
 #include "sim/report/markup.hpp"
 #include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
@@ -50,6 +51,9 @@ figure { margin: 0; max-width: 100%; overflow-x: auto } figcaption { margin-bott
 .layout td { min-width: 2.6rem; height: 1.7rem } .traffic th, .elements th { white-space: nowrap }
 .traffic td { background: #8881; padding: .2rem .3rem } .traffic td[style] { background: rgb(40 120 220 / calc(.12 + .5 * var(--heat))) }
 .elements td { min-width: 16px; padding: 0; line-height: 16px; border-width: 1px } .elements th { padding: 0 .4rem; line-height: 16px }
+.timeline td { border: 2px solid Canvas; border-radius: 6px; font-size: 12px; max-width: 15rem } .timeline th, .timeline .awaited { white-space: nowrap; text-align: left }
+.timeline .idle { background: linear-gradient(var(--line), var(--line)) center / 100% 1px no-repeat }
+.timeline .waiting { background: #c6282833 } .timeline .ended { background: #8882 } .awaited { color: var(--fail) }
 .wrong { background: var(--fail); color: #fff }
 .c0 { background: #4e9be655 } .c1 { background: #f2a93b55 } .c2 { background: #43b77a55 } .c3 { background: #a678de55 }
 .c4 { background: #35c2cc55 } .c5 { background: #c9c93a55 } .c6 { background: #e680b855 } .c7 { background: #8d99a655 }
@@ -171,6 +175,7 @@ std::string details(const Row& row) {
 
 std::string pictures(const ScenarioResult& result, bool focus) {
   std::string html = program_lines(result, focus);
+  if (result.failure) html += titled_figures("Timeline of the ranks", timeline_figure(result.failure->timeline));
   if (result.failure && result.failure->wrong) {
     const WrongElements& wrong = *result.failure->wrong;
     const bool of_replicas = result.failure->kind == FailureKind::replica_mismatch;
