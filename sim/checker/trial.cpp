@@ -83,6 +83,16 @@ bool overflowed(const Tensors& pieces, const Placements& placements, const Diffe
          std::any_of(pieces.begin(), pieces.end(), has_infinity);
 }
 
+/// Makes each pending input zero throughout, which chance alone would not do for a large one.
+void make_terms_cancel(const Case& tested, Inputs& inputs, uint64_t key) {
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    const Tensor zeros = Tensor::zeros(inputs[slot][0].shape(), inputs[slot][0].dtype());
+    if (inputs[slot].size() == 1 || !in_domain(zeros, tested.example.domains[slot])) continue;
+    inputs[slot] = draw_terms(zeros, tested.mesh, tested.strategy.inputs[slot],
+                              bounds_of(tested.example, slot, tested.outputs), mix(key, slot));
+  }
+}
+
 /// Makes replicas that differ only in the signs of zeros the same.
 Tensors ignoring_signed_zeros(const TensorSpec& spec, Tensors pieces) {
   for (size_t rank = 0; rank < pieces.size(); ++rank) {
@@ -320,6 +330,7 @@ SearchResult search(const Registry& registry, const Case& tested, uint64_t key, 
   constexpr int64_t kFewestTrials = 8;
   constexpr int kDrawsForEachTrial = 4;
   constexpr int kSpareDraws = 16;
+  constexpr int kDrawsThatCancel[] = {3, 6};
   // A rank's call costs about as much as this many elements.
   constexpr int64_t kCallCost = 64;
   const int64_t elements = elements_on_all_ranks(tested);
@@ -330,6 +341,9 @@ SearchResult search(const Registry& registry, const Case& tested, uint64_t key, 
   SearchResult result;
   for (int draw = 0; result.judged < wanted && draw < wanted * kDrawsForEachTrial + kSpareDraws; ++draw) {
     Inputs inputs = draw_inputs(tested, mix(key, static_cast<uint64_t>(draw)));
+    if (tested.constants && std::count(std::begin(kDrawsThatCancel), std::end(kDrawsThatCancel), draw) > 0) {
+      make_terms_cancel(tested, inputs, mix(~key, static_cast<uint64_t>(draw)));
+    }
     Trial trial(registry, tested, inputs);
     if (!trial.excuse().empty()) {
       result.excuse = trial.excuse();
