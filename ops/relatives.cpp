@@ -15,7 +15,7 @@ constexpr std::string_view kInPlaceAndOut =
     "abs acos acosh add addcdiv addcmul addmm asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_not bitwise_or "
     "bitwise_xor ceil clamp clamp_max clamp_min copysign cos cosh cumprod cumsum div elu eq erf erfc exp exp2 expm1 "
     "floor floor_divide fmod frac ge gelu gt hardsigmoid hardtanh hypot index_add index_fill index_put le leaky_relu "
-    "lerp lgamma log log10 log1p log2 logical_and logical_not logical_or logical_xor lt masked_fill mish mul "
+    "lerp lgamma log log10 log1p log2 logical_and logical_not logical_or logical_xor logit lt masked_fill mish mul "
     "nan_to_num ne neg pow reciprocal relu remainder round rsqrt scatter scatter_add scatter_reduce sgn sigmoid sign "
     "silu sin sinh sqrt sub tan tanh threshold tril triu trunc xlogy";
 
@@ -30,7 +30,10 @@ constexpr std::string_view kOutOnly =
     "native_dropout_backward native_group_norm native_layer_norm native_layer_norm_backward nll_loss_backward "
     "nll_loss_forward nonzero prod repeat roll rsub select_backward select_scatter sigmoid_backward silu_backward "
     "slice_backward slice_scatter softplus sort stack std sum tanh_backward threshold_backward topk var var_mean "
-    "where zero_";
+    "where zero_ _adaptive_avg_pool2d _adaptive_avg_pool2d_backward _conj_physical _scaled_mm adaptive_avg_pool2d "
+    "angle col2im complex conj_physical cummax cummin histc im2col lift_fresh_copy log_sigmoid log_sigmoid_backward "
+    "log_sigmoid_forward logcumsumexp logit_backward max_pool2d_backward median nanmean nanmedian polar signbit "
+    "unfold_backward";
 
 constexpr std::string_view kUnaryForeach =
     "abs acos asin atan ceil cos cosh erf erfc exp expm1 floor frac lgamma log log10 log1p log2 neg reciprocal round "
@@ -59,12 +62,15 @@ constexpr Irregular kIrregularOut[] = {
      "out"},
     {"avg_pool2d_backward.default gelu_backward.default max_pool2d_with_indices_backward.default "
      "nll_loss_backward.default sigmoid_backward.default silu_backward.default tanh_backward.default "
-     "threshold_backward.default",
+     "threshold_backward.default log_sigmoid_backward.default logit_backward.default",
      "grad_input", "grad_input"},
     {"_softmax_backward_data.default", "out", "grad_input"},
     {"_native_batch_norm_legit.default native_batch_norm.default", "out", "out save_mean save_invstd"},
     {"_native_batch_norm_legit.no_stats", "no_stats_out", "out save_mean save_invstd"},
     {"all.default any.default", "all_out"},
+    {"cummax.default cummin.default", "out", "values indices"},
+    {"median.dim nanmedian.dim", "dim_values", "values indices"},
+    {"log_sigmoid_forward.default", "output", "output buffer"},
     {"div.Tensor_mode", "out_mode"},
     {"div.Scalar_mode", "Scalar_mode_out"},
     {"max.default min.default", "unary_out"},

@@ -65,8 +65,18 @@ void format_dim(const Tensor& tensor, size_t dim, int64_t limit, int64_t& positi
 }  // namespace
 
 bool repeats_elements(const Tensor& tensor) {
-  for (size_t dim = 0; dim < tensor.shape().size(); ++dim) {
-    if (tensor.shape()[dim] > 1 && tensor.strides()[dim] == 0) return true;
+  const Shape& shape = tensor.shape();
+  const Shape& strides = tensor.strides();
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (shape[dim] <= 1) continue;
+    if (strides[dim] == 0) return true;
+    if (tensor.is_contiguous()) continue;
+    // As in the windows of `unfold`, a step along this dim may end among the elements of the dims inside it.
+    int64_t inner_reach = 0;
+    for (size_t other = 0; other < shape.size(); ++other) {
+      if (other != dim && strides[other] <= strides[dim]) inner_reach += (shape[other] - 1) * strides[other];
+    }
+    if (strides[dim] > 0 && inner_reach >= strides[dim]) return true;
   }
   return false;
 }

@@ -91,9 +91,26 @@ Traced softplus_backward(const TracedCall& call) {
   return where(scaled.call("gt", {call.forward("threshold")}), grad, grad * scaled.call("sigmoid")).to(dtype);
 }
 
+/// The buffer is what ATen keeps on a CPU.
+std::vector<Traced> log_sigmoid_forward(const TracedCall& call) {
+  const Traced self = call.input("self");
+  return {self.call("log_sigmoid"), (-self.call("abs")).call("exp")};
+}
+
+/// The buffer is not read: on other devices it is empty.
+Traced log_sigmoid_backward(const TracedCall& call) {
+  const auto [dtype, grad, x] = Backward(call, "self");
+  return (grad * (-x).call("sigmoid")).to(dtype);
+}
+
 }  // namespace
 
 void register_activations(Registry& registry) {
+  registry.define("aten::log_sigmoid_forward(Tensor self) -> (Tensor output, Tensor buffer)")
+      .decomposition(log_sigmoid_forward)
+      .samples([](Sampler& s) { return SampledArguments{sample_alike(s, 1)}; });
+  define(registry, "log_sigmoid_backward(Tensor grad_output, Tensor self, Tensor buffer)", log_sigmoid_backward,
+         [](Sampler& s) { return sample_alike(s, 3); });
   define(
       registry, "softmax.int(Tensor self, int dim, ScalarType? dtype=None)",
       [](const TracedCall& call) { return softmax_by(call, "_softmax"); }, sample_softmax);

@@ -1,5 +1,7 @@
 // Reductions, and the norms that are built from them.
 
+#include <cmath>
+
 #include "ops/decomposed/families.hpp"
 #include "ops/decomposed/support.hpp"
 #include "ops/nn/layer_norm.hpp"
@@ -43,6 +45,37 @@ std::vector<Traced> std_mean(const TracedCall& call) {
 Values sample_with_dims(Sampler& s) {
   const Shape shape = s.shape(1, 3);
   return {s.tensor(shape, s.floating()), s.dims(shape.size())};
+}
+
+Traced nanmean(const TracedCall& call) {
+  const Traced self = call.input("self");
+  const DType dtype = call.dtype_or("dtype", floating_result_type(call, {"self"}));
+  if (!is_floating(dtype)) refuse("dtype is {}, but must be floating point", to_string(dtype));
+  const Values options = {dim_list(call), call.flag("keepdim")};
+  const Traced count = self.call("eq.Tensor", {self}).call("sum.dim_IntList", options);
+  return narrowed(self.call("nansum", options, {{"dtype", compute_dtype(dtype)}}) / count, dtype);
+}
+
+Traced isclose(const TracedCall& call) {
+  const Traced self = call.input("self");
+  const Traced other = call.input("other");
+  require_dtype(call, "other", self.dtype());
+  for (const char* name : {"rtol", "atol"}) {
+    if (std::isnan(call.real(name)) || call.real(name) < 0)
+      refuse("{} is {}, but must be at least 0", name, call.real(name));
+  }
+  const DType dtype = is_floating(real_dtype(self.dtype())) ? self.dtype() : DType::float32;
+  const Traced reference = other.to(dtype);
+  const Traced error = (self.to(dtype) - reference).call("abs");
+  const Traced allowed = (reference * call.real("rtol")).call("abs") + call.real("atol");
+  Traced close = self.call("eq.Tensor", {other});
+  if (call.flag("equal_nan")) {
+    const Traced self_is_nan = self.call("ne.Tensor", {self});
+    close = close.call("logical_or", {self_is_nan.call("logical_and", {other.call("ne.Tensor", {other})})});
+  }
+  if (call.real("rtol") == 0 && call.real("atol") == 0) return close;
+  const Traced finite = error.call("lt", {static_cast<double>(INFINITY)});
+  return close.call("logical_or", {finite.call("logical_and", {error.call("le.Tensor", {allowed})})});
 }
 
 /// Masking keeps shards where they are, which taking the diagonal would not.
@@ -127,6 +160,22 @@ void register_statistics(Registry& registry) {
     return Values{s.tensor(shape, s.any_dtype()), s.chance() ? Value(s.dim(shape.size())) : Value()};
   });
   register_std_mean(registry);
+  define(registry, "nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)", nanmean,
+         [](Sampler& s) {
+           const Values leading = sample_with_dims(s);
+           return followed_by(leading, {s.chance()});
+         });
+  registry
+      .define(
+          "aten::isclose(Tensor self, Tensor other, float rtol=1.0000000000000001e-05, float atol=1e-08, "
+          "bool equal_nan=False) -> Tensor")
+      .decomposition([](const TracedCall& call) { return std::vector{isclose(call)}; })
+      .takes_complex()
+      .samples([](Sampler& s) {
+        const Values tensors = sample_alike(s, 2);
+        return SampledArguments{
+            followed_by(tensors, {s.pick<double>({0, 0.5}), s.pick<double>({0, 0.25}), s.chance()})};
+      });
   define(registry, "trace(Tensor self)", trace, [](Sampler& s) {
     const Shape shape = s.shape(2, 2);
     return Values{s.tensor(shape, s.numeric())};

@@ -77,7 +77,26 @@ void check_parameters(const Call& call, DType dtype) {
   for (int i = 1; i < static_cast<int>(call.arguments().size()); ++i) check_fits(call, i, dtype);
 }
 
+bool clamps(const Call& call) { return call.has("eps") && call.real("eps") >= 0; }
+
+Formula logit(const Call& call, DType /*dtype*/) {
+  if (!clamps(call)) return on_floats([](auto x) { return std::log(x / (1 - x)); });
+  return on_floats([](auto x, auto eps) {
+    const auto inside = x < eps ? eps : x > 1 - eps ? 1 - eps : x;
+    return std::log(inside / (1 - inside));
+  });
+}
+
+Formula logit_gradient(const Call& call, DType /*dtype*/) {
+  if (!clamps(call)) return on_floats([](auto grad, auto x) { return x < 0 || x > 1 ? NAN : grad / (x * (1 - x)); });
+  return on_floats([](auto grad, auto x, auto eps) { return x < eps || x > 1 - eps ? 0 : grad / (x * (1 - x)); });
+}
+
 void register_forward(Registry& registry) {
+  define(registry, "logit(Tensor self, float? eps=None)", {.types = Types::to_float, .choose = logit});
+  define(registry, unary("log_sigmoid"),
+         {in_double([](double x) { return smaller(x, 0.0) - std::log1p(std::exp(-std::fabs(x))); }), Types::floats,
+          rises});
   define(registry, unary("relu"), {on_all([](auto x) { return x < 0 ? 0 : x; }), Types::numbers, rises});
   define(registry, unary("sigmoid"), {on_floats([](auto x) { return sigmoid_of(x); }), Types::to_float, rises});
   define(registry, unary("silu"), {on_floats([](auto x) { return x / (1 + exp_of(-x)); }), Types::floats});
@@ -107,6 +126,8 @@ void register_forward(Registry& registry) {
 }
 
 void register_gradients(Registry& registry) {
+  define(registry, "logit_backward(Tensor grad_output, Tensor self, float? eps=None)",
+         {.types = Types::floats, .choose = logit_gradient});
   define(registry, "sigmoid_backward(Tensor grad_output, Tensor output)",
          {on_floats([](auto grad, auto y) { return grad * (1 - y) * y; }), Types::floats, linear_in_first});
   define(registry, "tanh_backward(Tensor grad_output, Tensor output)",

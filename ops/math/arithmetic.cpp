@@ -1,5 +1,6 @@
 // Sums, products, quotients and powers, element by element.
 #include <cmath>
+#include <complex>
 
 #include "ops/math/elementwise_kernel.hpp"
 #include "ops/math/groups.hpp"
@@ -33,7 +34,8 @@ void weighted_sum_rules(RuleSet& r, double self_weight, double other_weight) {
 
 void check_alpha(const Call& call, DType dtype) {
   const Scalar& alpha = call.scalar("alpha");
-  if ((alpha.is_floating() && !is_floating(dtype)) || (alpha.dtype() == DType::boolean && dtype != DType::boolean)) {
+  if ((alpha.is_floating() && !is_floating(real_dtype(dtype))) ||
+      (alpha.dtype() == DType::boolean && dtype != DType::boolean)) {
     refuse("alpha = {} does not suit a result of {}", to_string(alpha), to_string(dtype));
   }
   check_fits(call, "alpha", dtype);
@@ -56,24 +58,27 @@ void define_sum(Registry& registry, std::string_view name, Elementwise op) {
 
 void register_additions(Registry& registry) {
   define_sum(registry, "add",
-             {.formula = wrapping([](auto a, auto b, auto alpha) { return a + alpha * b; }),
+             {.formula = in_any_ring([](auto a, auto b, auto alpha) { return a + alpha * b; }),
               .pending = [](RuleSet& r) { weighted_sum_rules(r, 1, effective(r, "alpha")); },
               .check = check_alpha});
   define_sum(registry, "sub",
-             {.formula = wrapping([](auto a, auto b, auto alpha) { return a - alpha * b; }),
+             {.formula = in_any_ring([](auto a, auto b, auto alpha) { return a - alpha * b; }),
               .pending = [](RuleSet& r) { weighted_sum_rules(r, 1, -effective(r, "alpha")); },
               .check = check_difference});
   define_sum(registry, "rsub",
-             {.formula = wrapping([](auto a, auto b, auto alpha) { return b - alpha * a; }),
+             {.formula = in_any_ring([](auto a, auto b, auto alpha) { return b - alpha * a; }),
               .pending = [](RuleSet& r) { weighted_sum_rules(r, -effective(r, "alpha"), 1); },
               .check = check_difference});
-  define(registry, unary("neg"), {wrapping([](auto x) { return -x; }), Types::numbers, [](RuleSet& r) {
+  define(registry, unary("neg"), {in_any_ring([](auto x) { return -x; }), Types::numbers, [](RuleSet& r) {
                                     r.linear({"self"}).decreasing("self");
                                   }});
   define(registry, unary("abs"),
-         {on_floats([](auto x) { return std::fabs(x); }) |
-              on_integers([](int64_t x) { return x < 0 ? -static_cast<uint64_t>(x) : static_cast<uint64_t>(x); }),
-          Types::numbers});
+         {.formula = on_floats([](auto x) { return std::fabs(x); }) | on_integers([](int64_t x) {
+                       return x < 0 ? -static_cast<uint64_t>(x) : static_cast<uint64_t>(x);
+                     }) |
+                     on_complex([](std::complex<double> z) { return std::abs(z); }),
+          .types = Types::numbers,
+          .real_result = true});
 }
 
 /// Rules for an argument that is scaled by `factor`, whose sign is known if it is a number.
@@ -123,7 +128,7 @@ void linear_with_self(RuleSet& r, Arg arg, Arg scale) {
 
 void register_multiplications(Registry& registry) {
   define_pair(registry, "mul",
-              {.formula = wrapping([](auto a, auto b) { return a * b; }),
+              {.formula = in_any_ring([](auto a, auto b) { return a * b; }),
                .pending = product_rules,
                .takes_numbers = true,
                .precise_factor = true});
@@ -202,7 +207,8 @@ Elementwise division(Formula formula, Types types, void (*pending)(RuleSet&) = n
 }
 
 Elementwise true_division() {
-  return division(on_floats([](auto a, auto b) { return a / b; }), Types::to_float, quotient_rules);
+  const auto quotient = [](auto a, auto b) { return a / b; };
+  return division(on_floats(quotient) | on_complex(quotient), Types::to_float, quotient_rules);
 }
 
 Elementwise division_by_mode(const Call& call) {

@@ -1,4 +1,5 @@
 // Ops that compare elements, combine truth values and bits, or pick one of their inputs.
+#include <algorithm>
 #include <cmath>
 
 #include "ops/math/elementwise.hpp"
@@ -40,9 +41,19 @@ void if_all_bool(RuleSet& r) {
 constexpr auto kOrRules = if_all_bool<pick_rules<Reduction::max>>;
 constexpr auto kAndRules = if_all_bool<pick_rules<Reduction::min>>;
 
+template <class Test>
+Elementwise complex_predicate(Test test) {
+  Elementwise op = predicate(test);
+  op.formula = op.formula | on_complex(test);
+  return op;
+}
+
 void register_tests(Registry& registry) {
-  define_pair(registry, "eq", predicate([](auto a, auto b) { return a == b; }));
-  define_pair(registry, "ne", predicate([](auto a, auto b) { return a != b; }));
+  define_pair(registry, "eq", complex_predicate([](auto a, auto b) { return a == b; }));
+  define_pair(registry, "ne", complex_predicate([](auto a, auto b) { return a != b; }));
+  define(registry, unary("signbit"),
+         {in_double([](double x) { return std::signbit(x); }) | on_integers([](int64_t x) { return x < 0; }),
+          Types::to_bool});
   define_pair(registry, "lt", predicate([](auto a, auto b) { return a < b; }));
   define_pair(registry, "le", predicate([](auto a, auto b) { return a <= b; }));
   define_pair(registry, "gt", predicate([](auto a, auto b) { return a > b; }));
@@ -58,14 +69,31 @@ Formula inversion(const Call& /*call*/, DType dtype) {
   return on_integers([](int64_t x) { return ~x; });
 }
 
+/// A bitwise op of two tensors that are pending by the same op. The rule is listed only where one of them is.
+void pass_bits(RuleSet& r, Reduction reduction) {
+  const auto shows_it = [&](const Placements& placements) {
+    return std::find(placements.begin(), placements.end(), Placement::partial(reduction)) != placements.end();
+  };
+  const std::vector<Placements>& shown = r.query().placements;
+  if (shown.size() == 2 && std::any_of(shown.begin(), shown.end(), shows_it)) r.passes(reduction, {0, 1});
+}
+
 void register_logic(Registry& registry) {
   define(registry, binary("logical_and"), predicate([](auto a, auto b) { return a != 0 && b != 0; }, kAndRules));
   define(registry, binary("logical_or"), predicate([](auto a, auto b) { return a != 0 || b != 0; }, kOrRules));
   define(registry, binary("logical_xor"), predicate([](auto a, auto b) { return (a != 0) != (b != 0); }));
   define(registry, unary("logical_not"), predicate([](auto x) { return x == 0; }, if_all_bool<falls>));
-  define_pair(registry, "bitwise_and", {on_integers([](auto a, auto b) { return a & b; }), Types::bits, kAndRules});
-  define_pair(registry, "bitwise_or", {on_integers([](auto a, auto b) { return a | b; }), Types::bits, kOrRules});
-  define_pair(registry, "bitwise_xor", {on_integers([](auto a, auto b) { return a ^ b; }), Types::bits});
+  define_pair(registry, "bitwise_and", {on_integers([](auto a, auto b) { return a & b; }), Types::bits, [](RuleSet& r) {
+                                          kAndRules(r);
+                                          pass_bits(r, Reduction::band);
+                                        }});
+  define_pair(registry, "bitwise_or", {on_integers([](auto a, auto b) { return a | b; }), Types::bits, [](RuleSet& r) {
+                                         kOrRules(r);
+                                         pass_bits(r, Reduction::bor);
+                                       }});
+  define_pair(registry, "bitwise_xor", {on_integers([](auto a, auto b) { return a ^ b; }), Types::bits, [](RuleSet& r) {
+                                          pass_bits(r, Reduction::bxor);
+                                        }});
   define(registry, unary("bitwise_not"), {.types = Types::bits, .pending = falls, .choose = inversion});
 }
 
@@ -155,7 +183,8 @@ void check_masked_fill(const Call& call, DType dtype) {
 }
 
 void register_choices(Registry& registry) {
-  const Elementwise where = {.formula = on_all([](auto condition, auto a, auto b) { return condition != 0 ? a : b; }),
+  const auto choose = []<class T>(T condition, T a, T b) { return condition != T{0} ? a : b; };
+  const Elementwise where = {.formula = on_all(choose) | on_complex(choose),
                              .pending = [](RuleSet& r) { choice_rules(r, "self", "other"); },
                              .promoted = 3,
                              .check = check_where};
@@ -169,8 +198,8 @@ void register_choices(Registry& registry) {
                             .promoted = 1,
                             .check = check_masked_fill,
                             .contiguous = true};
-  define(registry, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value)", fill);
-  define(registry, "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value)", fill);
+  define(registry, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value)", fill).writes_repeats();
+  define(registry, "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value)", fill).writes_repeats();
 }
 
 }  // namespace

@@ -85,6 +85,7 @@ OpBuilder define_kernel(Registry& registry, std::string_view signature, const El
       .samples([shared, schema](Sampler& s) { return sample_call(s, *shared, parse_schema(schema)); })
       .no_accumulation();
   if (op.takes_numbers) builder.numbers_as_tensors();
+  if (op.formula.complex128 != nullptr) builder.takes_complex();
   return builder;
 }
 
@@ -116,7 +117,7 @@ void check_fits(const Call& call, Arg arg, DType dtype) {
   const Scalar& number = call.scalar(arg);
   if (dtype == DType::int64 && !number.is_floating()) return;
   const double value = number.to_double();
-  if (is_floating(dtype) && !std::isfinite(value)) return;
+  if (is_floating(real_dtype(dtype)) && !std::isfinite(value)) return;
   const double lowest = dtype == DType::uint8 && !number.is_floating() ? -highest_value(dtype) : lowest_value(dtype);
   if (value >= lowest && value <= highest_value(dtype)) return;
   refuse("{} = {} does not fit in {}", call.op().schema.arguments[static_cast<size_t>(call.position(arg))].name,

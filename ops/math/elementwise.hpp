@@ -48,6 +48,8 @@ struct Elementwise {
   bool contiguous = false;
   /// For samples: the values of the op's string argument.
   std::vector<const char*> modes = {};
+  /// Complex numbers give a real result.
+  bool real_result = false;
 };
 
 /// Registers `aten::<signature> -> Tensor`.

@@ -1,7 +1,9 @@
 #include "ops/math/elementwise_kernel.hpp"
 
 #include <algorithm>
+#include <complex>
 
+#include "tensor/element.hpp"
 #include "tensor/parallel.hpp"
 
 namespace shardsim::ops::math {
@@ -28,14 +30,15 @@ DType promoted_dtype(const Elementwise& op, const Call& call) {
   operands.reserve(kMaxInputs);
   for (int i = 0, count = promoted_count(op, call); i < count; ++i) operands.emplace_back(i);
   DType dtype = result_type(call, operands);
-  if (op.types == Types::to_float && !is_floating(dtype)) dtype = DType::float32;
+  if (op.types == Types::to_float && !is_floating(real_dtype(dtype))) dtype = DType::float32;
   check_types(op.types, dtype);
   if (op.check != nullptr) op.check(call, dtype);
   return dtype;
 }
 
 DType result_dtype(const Elementwise& op, DType promoted) {
-  return op.types == Types::to_bool ? DType::boolean : promoted;
+  if (op.types == Types::to_bool) return DType::boolean;
+  return op.real_result ? real_dtype(promoted) : promoted;
 }
 
 Shape result_shape(const Call& call) {
@@ -51,6 +54,8 @@ struct Work {
   BlockLoop loop = nullptr;
   /// The type that the loop computes in.
   DType dtype = DType::float32;
+  /// Of complex numbers, a real result is the real part of what the loop gives.
+  DType result_dtype = DType::float32;
   /// The result, then the inputs that are tensors.
   Tensors tensors;
   struct Input {
@@ -70,8 +75,14 @@ Work plan_work(const Elementwise& op, const Call& call) {
   work.loop = work.dtype == DType::int64     ? formula.int64
               : work.dtype == DType::float32 ? formula.float32
                                              : formula.float64;
+  work.result_dtype = result_dtype(op, common);
+  if (is_complex(common)) {
+    if (formula.complex128 == nullptr) refuse_complex(common);
+    work.dtype = DType::complex128;
+    work.loop = formula.complex128;
+  }
   work.tensors.reserve(kMaxInputs + 1);
-  work.tensors.push_back(Tensor::empty(result_shape(call), result_dtype(op, common)));
+  work.tensors.push_back(Tensor::empty(result_shape(call), is_complex(common) ? common : work.result_dtype));
 
   const int promoted = promoted_count(op, call);
   const DType parameter_dtype = is_floating(common) ? compute_dtype(common) : common;
@@ -109,7 +120,7 @@ void run_blocks(const Work& work, const Tensors& tensors) {
   for (size_t i = 0; i < work.input_count; ++i) {
     if (work.inputs[i].tensor != 0) continue;
     const Scalar& number = work.inputs[i].number;
-    blocks[i][0] = std::is_integral_v<T> ? static_cast<T>(number.to_int()) : static_cast<T>(number.to_double());
+    store_element(reinterpret_cast<std::byte*>(blocks[i]), work.dtype, number);
     repeat_first(blocks[i], std::min(kBlock, tensors[0].numel()));
     inputs[i] = blocks[i];
   }
@@ -143,6 +154,7 @@ void run_blocks(const Work& work, const Tensors& tensors) {
 }
 
 void run_tile(const Work& work, const Tensors& tensors) {
+  if (is_complex(work.dtype)) return run_blocks<std::complex<double>>(work, tensors);
   with_compute_type(work.dtype, [&](auto zero) { run_blocks<decltype(zero)>(work, tensors); });
 }
 
@@ -179,7 +191,7 @@ Tensor elementwise_result(const Elementwise& op, const Call& call) {
   } else if (result.numel() > 0) {
     run_tile(work, work.tensors);
   }
-  return result;
+  return result.dtype() == work.result_dtype ? result : as_real(result).select(-1, 0).dense(work.result_dtype);
 }
 
 }  // namespace shardsim::ops::math

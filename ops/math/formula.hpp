@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -21,11 +22,13 @@ struct Formula {
   BlockLoop float64 = nullptr;
   /// For all integers and bool.
   BlockLoop int64 = nullptr;
+  /// For both complex dtypes. Without it, the op refuses them.
+  BlockLoop complex128 = nullptr;
 };
 
-/// Joins a formula for floats with one for integers.
-constexpr Formula operator|(const Formula& real, const Formula& whole) {
-  return {real.float32, real.float64, whole.int64};
+/// Joins a formula for floats with one for integers, or for complex numbers.
+constexpr Formula operator|(const Formula& real, const Formula& other) {
+  return {real.float32, real.float64, other.int64 != nullptr ? other.int64 : real.int64, other.complex128};
 }
 
 namespace detail {
@@ -89,16 +92,27 @@ constexpr Formula on_integers(F /*element*/) {
   return {.int64 = detail::loop<F, int64_t>()};
 }
 
-/// For all dtypes, where no integer can overflow.
+template <class F>
+constexpr Formula on_complex(F /*element*/) {
+  return {.complex128 = detail::loop<F, std::complex<double>>()};
+}
+
+/// For all real dtypes, where no integer can overflow.
 template <class F>
 constexpr Formula on_all(F element) {
   return on_floats(element) | on_integers(element);
 }
 
-/// For all dtypes. Integers come unsigned, so that sums and products wrap.
+/// For all real dtypes. Integers come unsigned, so that sums and products wrap.
 template <class F>
 constexpr Formula wrapping(F element) {
   return on_floats(element) | Formula{.int64 = detail::loop<F, uint64_t>()};
+}
+
+/// The same, and for complex numbers too.
+template <class F>
+constexpr Formula in_any_ring(F element) {
+  return wrapping(element) | on_complex(element);
 }
 
 }  // namespace shardsim::ops::math

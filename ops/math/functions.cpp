@@ -1,9 +1,10 @@
 // Transcendental functions, signs and rounding.
 #include <cmath>
-#include <numbers>
+#include <complex>
 
 #include "ops/math/elementwise_kernel.hpp"
 #include "ops/math/groups.hpp"
+#include "ops/math/log_add_exp.hpp"
 #include "ops/math/vector_math.hpp"
 
 namespace shardsim::ops::math {
@@ -20,16 +21,12 @@ double log_gamma(double x) {
   return lgamma_r(x, &sign);
 }
 
-double log_add_exp(double a, double b) {
-  // Equal infinities have no difference.
-  if (a == b) return a + std::numbers::ln2;
-  return larger(a, b) + std::log1p(std::exp(-std::fabs(a - b)));
-}
-
 double x_log_y(double x, double y) { return x == 0 && !std::isnan(y) ? 0 : x * std::log(y); }
 
 void register_transcendentals(Registry& registry) {
-  define(registry, unary("exp"), {on_floats([](auto x) { return exp_of(x); }), Types::to_float, rises});
+  define(registry, unary("exp"),
+         {on_floats([](auto x) { return exp_of(x); }) | on_complex([](std::complex<double> z) { return std::exp(z); }),
+          Types::to_float, rises});
   define(registry, unary("tanh"), {on_floats([](auto x) { return tanh_of(x); }), Types::to_float, rises});
   define_function<::exp2>(registry, "exp2", rises);
   define_function<::expm1>(registry, "expm1", rises);

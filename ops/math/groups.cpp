@@ -14,6 +14,9 @@ void register_math(Registry& registry) {
   math::register_extremes(registry);
   math::register_sequences(registry);
   math::register_products(registry);
+  math::register_special_products(registry);
+  math::register_medians(registry);
+  math::register_complex(registry);
 }
 
 }  // namespace shardsim::ops

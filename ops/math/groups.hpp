@@ -14,5 +14,8 @@ void register_statistics(Registry& registry);
 void register_extremes(Registry& registry);
 void register_sequences(Registry& registry);
 void register_products(Registry& registry);
+void register_special_products(Registry& registry);
+void register_medians(Registry& registry);
+void register_complex(Registry& registry);
 
 }  // namespace shardsim::ops::math

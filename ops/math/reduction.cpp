@@ -93,6 +93,7 @@ void define_reduction(Registry& registry, const std::vector<Overload>& overloads
     if (reducer.local_step) op.local_step(reducer.local_step);
     if (reducer.expansion) op.expansion(reducer.expansion);
     if (!reducer.accumulates) op.no_accumulation();
+    if (reducer.options != nullptr) reducer.options(op);
   }
 }
 

@@ -98,6 +98,8 @@ struct Reducer {
   Decomposition expansion = {};
   /// False where the op picks an element, and so rounds nothing.
   bool accumulates = true;
+  /// Says what else is true of each overload.
+  void (*options)(OpBuilder&) = nullptr;
 };
 
 void define_reduction(Registry& registry, const std::vector<Overload>& overloads, const Reducer& reducer);

@@ -1,10 +1,11 @@
-// Ops that work along one dim and keep it: running totals and sorting.
+// Ops that work along one dim and keep it: running totals, running extremes and sorting.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "ops/math/elementwise.hpp"
 #include "ops/math/groups.hpp"
+#include "ops/math/log_add_exp.hpp"
 #include "ops/math/reduction.hpp"
 
 namespace shardsim::ops::math {
@@ -60,11 +61,58 @@ void define_scan(Registry& registry, std::string_view name, Reduction by) {
           r.passes(by, {"self"});
         }
       })
+      .computes_in_target_dtype()
       .samples([](Sampler& s) {
         const Shape shape = s.shape(0, 3);
         SampledArguments sampled{{s.tensor(shape, s.any_dtype()), s.dim(shape.size())}};
         sample_dtype_keyword(s, sampled.keywords);
         return sampled;
+      });
+}
+
+Tensors running_log_sums(const Call& call) {
+  const Tensor self = call.tensor("self");
+  check_types(Types::floats, self.dtype());
+  const Tensor rows = dim_last(self, call).to(DType::float64).clone();
+  for (int64_t start = 0; !rows.is_meta() && start < rows.numel(); start += rows.size(-1)) {
+    double* row = rows.data<double>() + start;
+    std::partial_sum(row, row + rows.size(-1), row, log_add_exp);
+  }
+  return {dim_last(rows, call).dense(self.dtype())};
+}
+
+/// As in ATen, the last of equal extremes wins, and NaN beats every number.
+Tensors running_extremes(const Call& call, Reduction pick) {
+  const Tensor self = call.tensor("self");
+  const Tensor rows = dim_last(self, call).to(compute_dtype(self.dtype())).clone();
+  const Tensor indices = Tensor::empty(rows.shape(), DType::int64);
+  const int64_t length = rows.size(-1);
+  with_compute_type(rows.dtype(), [&]<class T>(T /*zero*/) {
+    for (int64_t start = 0; start < rows.numel(); start += length) {
+      T* row = rows.data<T>() + start;
+      for (int64_t i = 0, best = 0; i < length; ++i) {
+        if (std::isnan(row[i]) || (pick == Reduction::max ? row[i] >= row[best] : row[i] <= row[best])) best = i;
+        row[i] = row[best];
+        indices.data<int64_t>()[start + i] = best;
+      }
+    }
+  });
+  return {dim_last(rows, call).dense(self.dtype()), dim_last(indices, call).contiguous()};
+}
+
+void define_running_extremes(Registry& registry, Reduction pick) {
+  registry.define(fmt::format("aten::cum{}(Tensor self, int dim) -> (Tensor values, Tensor indices)", to_string(pick)))
+      .shapes([](const Call& call) {
+        dim_of(call);
+        const Tensor self = call.tensor("self");
+        return Tensors{Tensor::meta(self.shape(), self.dtype()), Tensor::meta(self.shape(), DType::int64)};
+      })
+      .kernel([pick](const Call& call) { return running_extremes(call, pick); })
+      .rules(keep_other_dims)
+      .no_accumulation()
+      .samples([](Sampler& s) {
+        const Shape shape = s.shape(0, 3);
+        return SampledArguments{{s.tensor(shape, s.any_dtype()), s.dim(shape.size())}};
       });
 }
 
@@ -140,6 +188,18 @@ Tensors topk_meta(const Call& call) {
 void register_sequences(Registry& registry) {
   define_scan(registry, "cumsum", Reduction::sum);
   define_scan(registry, "cumprod", Reduction::product);
+  define_running_extremes(registry, Reduction::max);
+  define_running_extremes(registry, Reduction::min);
+  registry.define("aten::logcumsumexp(Tensor self, int dim) -> Tensor")
+      .shapes_and_kernel([](const Call& call) {
+        dim_of(call);
+        return running_log_sums(call);
+      })
+      .rules(keep_other_dims)
+      .samples([](Sampler& s) {
+        const Shape shape = s.shape(0, 3);
+        return SampledArguments{{s.tensor(shape, s.floating()), s.dim(shape.size())}};
+      });
   define_sort(registry, "sort(Tensor self, int dim=-1, bool descending=False)", {});
   define_sort(registry, "sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False)",
               {{"stable", true}});

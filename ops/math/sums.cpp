@@ -41,7 +41,12 @@ Tensors accumulated_meta(const Call& call) { return ReducedDims(call).meta(accum
 
 Tensors sum_of(const Tensor& input, const Call& call) {
   const DType dtype = accumulated_dtype(call);
-  return {wide_sums(input.to(dtype), ReducedDims(call)).to(dtype)};
+  const ReducedDims dims(call);
+  if (!is_complex(dtype)) return {wide_sums(input.to(dtype), dims).to(dtype)};
+  const Tensor parts = as_real(input.to(dtype));
+  const Tensor sums = Tensor::empty(dims.result_shape(), dtype);
+  for (const int part : {0, 1}) as_real(sums).select(-1, part).copy_from(wide_sums(parts.select(-1, part), dims));
+  return {sums};
 }
 
 Tensor without_nan(const Tensor& input) {
@@ -160,7 +165,8 @@ void register_sums(Registry& registry) {
       {.shapes = accumulated_meta,
        .kernel = [](const Call& call) { return sum_of(call.tensor("self"), call); },
        .rules = sum_rules,
-       .keywords = sample_dtype_keyword});
+       .keywords = sample_dtype_keyword,
+       .options = [](OpBuilder& op) { op.takes_complex().computes_in_target_dtype(); }});
   define_reduction(
       registry,
       {{"nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", list}},
@@ -177,7 +183,11 @@ void register_sums(Registry& registry) {
       registry,
       {{"prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", none},
        {"prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", one}},
-      {.shapes = accumulated_meta, .kernel = product, .rules = product_rules, .keywords = sample_dtype_keyword});
+      {.shapes = accumulated_meta,
+       .kernel = product,
+       .rules = product_rules,
+       .keywords = sample_dtype_keyword,
+       .options = [](OpBuilder& op) { op.computes_in_target_dtype(); }});
   define_reduction(registry,
                    {{"any(Tensor self) -> Tensor", none},
                     {"any.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", one},

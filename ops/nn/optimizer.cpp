@@ -83,7 +83,7 @@ void adamw_step(const Call& call, double step, std::vector<std::vector<double>>&
     grad[i] /= scale;
     average[i] += (1 - beta1) * (direction * grad[i] - average[i]);
     squares[i] = beta2 * squares[i] + (1 - beta2) * grad[i] * grad[i];
-    spread[i] = std::max(spread[i], squares[i]);
+    if (std::isnan(squares[i]) || squares[i] > spread[i]) spread[i] = squares[i];
     parameter[i] = parameter[i] * kept - step_size * average[i] / (std::sqrt(spread[i]) / deviation_bias + eps);
   }
 }

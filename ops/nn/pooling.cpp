@@ -28,6 +28,8 @@ struct Slide {
   int64_t stride = 1;
   int64_t padding = 0;
   int64_t dilation = 1;
+  /// If positive, this many windows adapt their sizes so as to cover the dim.
+  int64_t adaptive = 0;
 
   int64_t reach() const { return (kernel - 1) * dilation + 1; }
 
@@ -39,6 +41,7 @@ struct Slide {
   }
 
   Span span(int64_t window) const {
+    if (adaptive > 0) return {window * size / adaptive, ceil_div((window + 1) * size, adaptive)};
     const int64_t start = window * stride - padding;
     const int64_t first = start < 0 ? start + ceil_div(-start, dilation) * dilation : start;
     return {first, std::min(start + reach(), size), dilation, std::min(start + reach(), size + padding) - start};
@@ -66,6 +69,10 @@ struct Window {
 class Pooling {
  public:
   explicit Pooling(const Call& call) : input_(call.tensor("self").shape()), output_(input_) {
+    if (!call.has("kernel_size")) {
+      adapt_to(call.has("output_size") ? per_dim(call, "output_size", 2, 1) : call.tensor("grad_output").shape());
+      return;
+    }
     const Shape kernel = per_dim(call, "kernel_size", 2, 1);
     const Shape stride = call.integers("stride").empty() ? kernel : per_dim(call, "stride", 2, 1);
     const Shape padding = per_dim(call, "padding", 2, 0);
@@ -94,12 +101,21 @@ class Pooling {
   }
 
  private:
+  void adapt_to(const Shape& output) {
+    if (output.size() < 2) refuse("grad_output has shape {}, but must have as many dims as self", to_string(output));
+    for (size_t i = 0; i < 2; ++i) {
+      const size_t dim = input_.size() - 2 + i;
+      output_[dim] = output[output.size() - 2 + i];
+      slides_[i] = {.size = input_[dim], .adaptive = output_[dim]};
+    }
+  }
+
   Shape input_;
   Shape output_;
   Slide slides_[2];
 };
 
-/// Checks what all four ops share, and gives the forward result.
+/// Checks what all these ops share, and gives the forward result.
 Tensor pooled_meta(const Call& call) {
   const Tensor self = call.tensor("self");
   if (self.ndim() < 3 || self.ndim() > 4 || size_between(self.shape(), self.ndim() - 3, self.ndim()) == 0) {
@@ -295,6 +311,81 @@ void register_average(Registry& registry) {
       });
 }
 
+/// A mean lets the pixels stay sharded.
+std::vector<Traced> adaptive_average(const TracedCall& call) {
+  const Shape shape = average_meta(call).shape();
+  const Traced self = call.input("self");
+  if (shape.rbegin()[0] == 1 && shape.rbegin()[1] == 1) return {self.call("mean.dim", {Shape{-2, -1}, true})};
+  return {self.call("_adaptive_avg_pool2d", {call.forward("output_size")})};
+}
+
+void register_adaptive_average(Registry& registry) {
+  const auto sample = [](Sampler& s) {
+    const SampledPooling drawn(s);
+    return SampledArguments{{s.tensor(drawn.input, s.floating()), Shape{s.integer(1, 3), s.integer(1, 3)}}};
+  };
+  registry.define("aten::adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor")
+      .decomposition(adaptive_average)
+      .samples(sample);
+  registry.define("aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor")
+      .shapes([](const Call& call) { return Tensors{average_meta(call)}; })
+      .kernel(average)
+      .rules([](RuleSet& rules) { average_rules(rules, "self"); })
+      .local_step(unchecked(average))
+      .samples(sample);
+  registry.define("aten::_adaptive_avg_pool2d_backward(Tensor grad_output, Tensor self) -> Tensor")
+      .shapes([](const Call& call) { return gradient_shapes(call, average_meta(call)); })
+      .kernel(average_backward)
+      .rules([](RuleSet& rules) {
+        average_rules(rules, "grad_output");
+        leave_pending(rules, "self");
+      })
+      .local_step(unchecked(average_backward))
+      .samples([](Sampler& s) {
+        const SampledPooling drawn(s);
+        const DType dtype = s.floating();
+        return SampledArguments{{s.tensor(drawn.output, dtype), s.tensor(drawn.input, dtype)}};
+      });
+}
+
+/// `leading`, then the call's description of its windows.
+Values with_windows(const TracedCall& call, Values leading) {
+  for (const char* name : {"kernel_size", "stride", "padding", "dilation", "ceil_mode"}) {
+    leading.push_back(call.forward(name));
+  }
+  return leading;
+}
+
+std::vector<Traced> maxima_and_indices(const TracedCall& call) {
+  return call.call_many("max_pool2d_with_indices", with_windows(call, {call.forward("self")}));
+}
+
+std::vector<Traced> maximum_backward_without_indices(const TracedCall& call) {
+  Values arguments = with_windows(call, {call.forward("grad_output"), call.forward("self")});
+  arguments.push_back(maxima_and_indices(call)[1]);
+  return {call.call("max_pool2d_with_indices_backward", arguments)};
+}
+
+void register_maximum_without_indices(Registry& registry) {
+  const std::string rest =
+      "Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, "
+      "bool ceil_mode=False) -> Tensor";
+  registry.define("aten::max_pool2d(" + rest)
+      .decomposition([](const TracedCall& call) { return std::vector{maxima_and_indices(call)[0]}; })
+      .no_accumulation()
+      .samples([](Sampler& s) {
+        const SampledPooling drawn(s);
+        return drawn.maximum({s.tensor(drawn.input, sample_dtype(s))});
+      });
+  registry.define("aten::max_pool2d_backward(Tensor grad_output, " + rest)
+      .decomposition(maximum_backward_without_indices)
+      .samples([](Sampler& s) {
+        const SampledPooling drawn(s);
+        const DType dtype = s.floating();
+        return drawn.maximum({s.tensor(drawn.output, dtype), s.tensor(drawn.input, dtype)});
+      });
+}
+
 void register_maximum(Registry& registry) {
   registry
       .define(
@@ -337,7 +428,9 @@ void register_maximum(Registry& registry) {
 
 void register_pooling(Registry& registry) {
   register_average(registry);
+  register_adaptive_average(registry);
   register_maximum(registry);
+  register_maximum_without_indices(registry);
 }
 
 }  // namespace shardsim::ops::nn

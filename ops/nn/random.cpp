@@ -50,15 +50,20 @@ using Generate = Tensors (*)(const Call&, const Draws&, DType);
 OpBuilder define_random(OpBuilder op, Tensors (*shapes)(const Call&), Generate generate) {
   return op.shapes(shapes)
       .kernel([=](const Call& call) {
-        const Tensor result = shapes(call.as_meta())[0];
+        const Tensors results = shapes(call.as_meta());
+        const Tensor& result = results[0];
         Layout everything;
         for (const int64_t size : result.shape()) everything.push_back(size > 0 ? IndexSet{{0, size}} : IndexSet{});
-        return generate(call, draw(call.random_key(), result.shape(), everything), result.dtype());
+        Tensors drawn = generate(call, draw(call.random_key(), result.shape(), everything), result.dtype());
+        drawn.back() = drawn.back().to(results.back().dtype());
+        return drawn;
       })
       .local_step([=](const LocalCall& local) {
         const Tensor& result = local.outputs[0].meta;
-        return generate(local.call, draw(local.call.random_key(), result.shape(), local.output_layout()),
-                        result.dtype());
+        Tensors drawn =
+            generate(local.call, draw(local.call.random_key(), result.shape(), local.output_layout()), result.dtype());
+        drawn.back() = drawn.back().to(local.outputs.back().meta.dtype());
+        return drawn;
       })
       .random()
       .no_accumulation();
@@ -149,6 +154,8 @@ Tensors bernoulli_shapes(const Call& call) {
 
 Tensors dropout_shapes(const Call& call) {
   const Tensor input = call.tensor("input");
+  // ATen checks nothing of an empty tensor, and gives its mask the same dtype.
+  if (input.numel() == 0) return {input, structure::meta_like(input, input.dtype())};
   if (drops(call)) {
     require_probability(call);
     require_floating(call, "input");
@@ -175,26 +182,35 @@ Value sample_floats(Sampler& s) {
   return s.tensor(shape, s.floating());
 }
 
-void register_factories(Registry& registry, const std::string& name, Generate generate) {
-  const std::string options =
-      "*, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None";
-  define_random(registry.define("aten::" + name + "(SymInt[] size, " + options + ") -> Tensor"), sized_shapes, generate)
+void register_factories(Registry& registry, const std::string& name, Generate generate, bool takes_generator) {
+  const std::string overload = takes_generator ? ".generator" : "";
+  const std::string options = std::string(takes_generator ? "*, Generator? generator, " : "*, ") +
+                              "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None";
+  const Keywords generator = takes_generator ? Keywords{{"generator", Value()}} : Keywords{};
+  define_random(registry.define("aten::" + name + overload + "(SymInt[] size, " + options + ") -> Tensor"),
+                sized_shapes, generate)
       .rules([](RuleSet&) {})
-      .samples([](Sampler& s) {
-        return SampledArguments{{s.shape(0, 3)}, {{"dtype", s.floating()}}};
+      .samples([generator](Sampler& s) {
+        SampledArguments sampled{{s.shape(0, 3)}, generator};
+        sampled.keywords.emplace_back("dtype", s.floating());
+        return sampled;
       });
-  define_random(registry.define("aten::" + name + "_like(Tensor self, " + options +
+  define_random(registry.define("aten::" + name + "_like" + overload + "(Tensor self, " + options +
                                 ", MemoryFormat? memory_format=None) -> Tensor"),
                 like_shapes, generate)
       .rules(follow_template)
-      .samples([](Sampler& s) { return SampledArguments{{sample_floats(s)}}; });
+      .samples([generator](Sampler& s) {
+        return SampledArguments{{sample_floats(s)}, generator};
+      });
 }
 
 }  // namespace
 
 void register_random(Registry& registry) {
-  register_factories(registry, "rand", uniform);
-  register_factories(registry, "randn", normal);
+  for (const bool takes_generator : {false, true}) {
+    register_factories(registry, "rand", uniform, takes_generator);
+    register_factories(registry, "randn", normal, takes_generator);
+  }
   const auto in_place = [&](const std::string& name, const std::string& parameters) {
     return registry.define("aten::" + name + "(Tensor(a!) self, " + parameters +
                            ", *, Generator? generator=None) -> Tensor(a!)");

@@ -12,6 +12,8 @@ void register_nn(Registry& registry) {
   nn::register_group_norm(registry);
   nn::register_convolution(registry);
   nn::register_pooling(registry);
+  nn::register_patches(registry);
+  nn::register_fused_attention(registry);
   nn::register_optimizer(registry);
   nn::register_random(registry);
 }

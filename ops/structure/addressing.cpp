@@ -56,7 +56,8 @@ void move_at(const Tensor& tensor, const Addresses& addresses, const Tensor& val
   const auto move_each = bytes == 1   ? move_elements<1>
                          : bytes == 2 ? move_elements<2>
                          : bytes == 4 ? move_elements<4>
-                                      : move_elements<8>;
+                         : bytes == 8 ? move_elements<8>
+                                      : move_elements<16>;
   for_each_addressed_run(tensor, addresses, values, [&](const Run& run) {
     if (run.step[kOffsets] == 0) return move_row(run, tensor.dtype(), direction);
     move_each(run, direction);

@@ -40,8 +40,17 @@ void copy_transposed(const Tensor& to, const Tensor& from, int dense_dim) {
   to.narrow(-1, groups * kColumns, left).copy_from(from.narrow(-1, groups * kColumns, left));
 }
 
+/// What a cast to `dtype` reads of `source`: of complex numbers the real parts, or for bool whether either is not 0.
+Tensor read_for_cast(const Tensor& source, DType dtype) {
+  if (!is_complex(source.dtype()) || is_complex(dtype)) return source;
+  if (dtype != DType::boolean) return as_real(source).select(-1, 0);
+  const Tensor flags = as_real(source).dense(DType::boolean);
+  for (int64_t i = 0; i < flags.numel(); i += 2) flags.data<uint8_t>()[i] |= flags.data<uint8_t>()[i + 1];
+  return flags.select(-1, 0);
+}
+
 void fill_copy(const Call& call, const Tensors& out) {
-  const Tensor self = call.tensor("self");
+  const Tensor self = read_for_cast(call.tensor("self"), out[0].dtype());
   if (self.dtype() == DType::float32 && out[0].dtype() == DType::float32 && !self.is_contiguous()) {
     for (int dim = 0; dim < self.ndim() - 1; ++dim) {
       if (self.strides()[dim] == 1 && self.size(dim) > 1) return copy_transposed(out[0], self, dim);
@@ -68,7 +77,7 @@ void cast_rules(RuleSet& rules) {
 /// A piece that loses to a pending extreme may be out of range, as padding is. Clamped, it still loses.
 Tensors cast_locally(const LocalCall& local) {
   const DType to = local.outputs[0].meta.dtype();
-  const Tensor self = local.call.tensor("self");
+  const Tensor self = read_for_cast(local.call.tensor("self"), to);
   if (!truncates_to_wide_integer(local.call) || !has_partial(local.inputs[0])) return {copy_as(self, to)};
   const Tensor values = copy_as(self, DType::float64);
   const double highest = std::min(highest_value(to), std::nextafter(0x1p63, 0.0));
@@ -121,18 +130,23 @@ OpBuilder define_constant_fill(Registry& registry, const char* schema) {
       })
       .fill([=](const Call& call, const Tensors& out) { out[0].fill(value(call)); })
       .rules([=](RuleSet& rules) { overwrite_rules(rules.moves({"self"}, value(rules.call()))); })
-      .no_accumulation();
+      .writes_repeats()
+      .no_accumulation()
+      .takes_any_dtype();
 }
 
 /// Defines an op that sets `self` to its second argument, broadcast and cast.
 OpBuilder define_overwrite(Registry& registry, const char* schema, const char* source) {
   return registry.define(schema)
-      .fill([=](const Call& call, const Tensors& out) { out[0].copy_from(call.tensor(source)); })
+      .fill([=](const Call& call, const Tensors& out) {
+        out[0].copy_from(read_for_cast(call.tensor(source), out[0].dtype()));
+      })
       .rules([=](RuleSet& rules) {
         if (rules.call().is_tensor(source)) rules.moves({"self", source});
         overwrite_rules(rules);
       })
-      .no_accumulation();
+      .no_accumulation()
+      .takes_any_dtype();
 }
 
 Tensors copy_into_shapes(const Call& call) {
@@ -175,11 +189,12 @@ void register_overwrites(Registry& registry) {
 
 void register_copies(Registry& registry) {
   const auto define_copy = [&](const char* schema) {
-    return registry.define(schema).shapes(copy_shapes).fill(fill_copy).no_accumulation();
+    return registry.define(schema).shapes(copy_shapes).fill(fill_copy).no_accumulation().takes_any_dtype();
   };
   define_copy("aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
       .rules(follow_self)
       .samples(sample_with_format);
+  define_copy("aten::lift_fresh_copy(Tensor self) -> Tensor").rules(follow_self).samples(sample_one_tensor);
   define_copy(
       "aten::_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
       "bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor")
@@ -190,6 +205,7 @@ void register_copies(Registry& registry) {
   registry.define("aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)")
       .decomposition(contiguous)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_with_format);
   register_overwrites(registry);
 }

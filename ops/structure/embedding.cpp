@@ -130,6 +130,7 @@ void register_embedding(Registry& registry) {
       .rules(embedding_rules)
       .cache_key({.from_position = 5})  // The last three arguments concern only the gradient.
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_embedding);
   define_by_share(registry,
                   "aten::embedding_dense_backward(Tensor grad_output, Tensor indices, SymInt num_weights, "

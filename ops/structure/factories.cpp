@@ -44,6 +44,7 @@ OpBuilder define_uniform(Registry& registry, const std::string& schema, const Un
       })
       .fill([=](const Call& call, const Tensors& out) { out[0].fill(uniform.value(call)); })
       .no_accumulation()
+      .takes_any_dtype()
       .samples([=](Sampler& sampler) {
         Values positional = leading(sampler);
         if (uniform.value_argument) positional.emplace_back(sampler.number());
@@ -65,8 +66,14 @@ Tensor new_result(const Call& call) {
   return Tensor::meta(call.integers("size"), call.dtype_or("dtype", call.tensor("self").dtype()));
 }
 
-Tensor new_strided_result(const Call& call) {
-  const Tensor dense = new_result(call);
+Tensor formatted_result(const Call& call) {
+  const Tensor dense = sized_result(call);
+  const Constant format = requested_format(call);
+  return format == Constant::preserve_format ? dense : meta_in_format(dense.shape(), dense.dtype(), format);
+}
+
+Tensor strided_result(const Call& call) {
+  const Tensor dense = call.has("self") ? new_result(call) : sized_result(call);
   const Shape strides = call.integers("stride");
   if (std::ssize(strides) != dense.ndim()) {
     refuse("stride is {}, but size {} needs one for each dim", to_string(strides), to_string(dense.shape()));
@@ -109,6 +116,20 @@ void register_uniform(Registry& registry) {
         .size_argument("size");
   }
 
+  const Uniform empty{"aten::empty.memory_format(SymInt[] size", nullptr, 0};
+  define_uniform(registry, factory_schema(empty.schema_start, ", MemoryFormat? memory_format=None"), empty,
+                 formatted_result, [](Sampler& s) { return Values{s.shape(0, 3)}; })
+      .rules(always_replicated)
+      .size_argument("size");
+  const Uniform empty_strided{"aten::empty_strided(SymInt[] size, SymInt[] stride", nullptr, 0};
+  define_uniform(registry, factory_schema(empty_strided.schema_start), empty_strided, strided_result,
+                 [](Sampler& s) {
+                   const Shape shape = s.shape(0, 3);
+                   return Values{shape, contiguous_strides(shape)};
+                 })
+      .rules(always_replicated)
+      .size_argument("size");
+
   const Uniform scalar{"aten::scalar_tensor(Scalar s", "s", 0};
   define_uniform(
       registry, factory_schema(scalar.schema_start), scalar,
@@ -136,7 +157,7 @@ void register_uniform(Registry& registry) {
   }
 
   const Uniform strided{"aten::new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride", nullptr, 0};
-  define_uniform(registry, factory_schema(strided.schema_start), strided, new_strided_result,
+  define_uniform(registry, factory_schema(strided.schema_start), strided, strided_result,
                  sample_template_size_and_stride)
       .rules(template_rules)
       .size_argument("size");

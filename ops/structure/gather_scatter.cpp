@@ -258,6 +258,7 @@ void register_gather_scatter(Registry& registry) {
       .rules(gather_rules)
       .cache_key({.from_position = 1})
       .no_accumulation()
+      .takes_any_dtype()
       .samples([](Sampler& s) { return SampledArguments{SampledIndexing(s, s.any_dtype()).arguments}; });
 
   const auto define_scatter = [&](const char* schema, Source source, const std::vector<std::string>& reductions = {}) {
@@ -266,9 +267,11 @@ void register_gather_scatter(Registry& registry) {
     });
   };
   define_scatter("aten::scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor", Source::tensor)
-      .no_accumulation();
+      .no_accumulation()
+      .takes_any_dtype();
   define_scatter("aten::scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor", Source::number)
-      .no_accumulation();
+      .no_accumulation()
+      .takes_any_dtype();
   define_scatter("aten::scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor", Source::tensor);
   define_scatter("aten::scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor",
                  Source::tensor, {"add", "multiply"});

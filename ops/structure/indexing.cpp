@@ -382,6 +382,7 @@ void register_indexing(Registry& registry) {
       .rules(index_rules)
       .decomposition(index_by_coordinates)
       .no_accumulation()
+      .takes_any_dtype()
       .samples([](Sampler& s) { return SampledArguments{SampledSelection(s, s.any_dtype()).arguments}; });
   define_by_share(registry,
                   "aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
@@ -394,6 +395,7 @@ void register_indexing(Registry& registry) {
       .kernel(index_select)
       .rules(index_select_rules)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(slices_sampler([](Sampler&, const Shape&, DType) { return Values{}; }));
   define_by_share(registry,
                   "aten::index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor",
@@ -403,12 +405,16 @@ void register_indexing(Registry& registry) {
   define_by_share(registry, "aten::index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
                   index_fill_shapes, index_fill)
       .rules(index_fill_rules)
+      .writes_repeats()
       .no_accumulation()
+      .takes_any_dtype()
       .samples(slices_sampler([](Sampler& s, const Shape&, DType dtype) { return Values{s.number(dtype)}; }));
   define_by_share(registry, "aten::index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor",
                   index_fill_shapes, index_fill)
       .rules(index_fill_rules)
+      .writes_repeats()
       .no_accumulation()
+      .takes_any_dtype()
       .samples(slices_sampler([](Sampler& s, const Shape&, DType dtype) { return Values{s.tensor({}, dtype)}; }));
 }
 

@@ -1,10 +1,12 @@
 // Ops that answer a question about a tensor's values or size.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/structure/addressing.hpp"
 #include "ops/structure/structure.hpp"
 #include "ops/structure/support.hpp"
+#include "tensor/element.hpp"
 #include "tensor/loop.hpp"
 
 namespace shardsim::ops::structure {
@@ -124,6 +126,49 @@ SampledArguments sample_bucketize(Sampler& sampler) {
           {{"out_int32", sampler.chance()}, {"right", sampler.chance()}}};
 }
 
+Tensors histogram_shapes(const Call& call) {
+  const Tensor self = call.tensor("self");
+  const double low = call.real("min");
+  const double high = call.real("max");
+  if (self.dtype() == DType::boolean) refuse("self is {}, but must hold numbers", describe(self));
+  if (call.integer("bins") < 1) refuse("bins is {}, but must be positive", call.integer("bins"));
+  if (!std::isfinite(low) || !std::isfinite(high) || low > high) refuse("[{}, {}] is no finite range", low, high);
+  return {Tensor::meta({call.integer("bins")}, self.dtype())};
+}
+
+/// Equal bounds stand for those of the values. The last bin holds the upper bound.
+void fill_histogram(const Call& call, const Tensors& out) {
+  const std::vector<double> values = call.tensor("self").to_doubles();
+  double low = call.real("min");
+  double high = call.real("max");
+  if (low == high && !values.empty()) {
+    if (!std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); })) {
+      refuse("self holds a value that is not finite, so min and max must be given");
+    }
+    low = *std::min_element(values.begin(), values.end());
+    high = *std::max_element(values.begin(), values.end());
+  }
+  if (low == high) {
+    --low;
+    ++high;
+  }
+  const int64_t bins = out[0].numel();
+  const Tensor counts = Tensor::zeros({bins}, DType::int64);
+  for (const double value : values) {
+    if (std::isnan(value) || value < low || value > high) continue;
+    const int64_t bin = truncate_to_int64((value - low) * static_cast<double>(bins) / (high - low));
+    ++counts.data<int64_t>()[std::clamp<int64_t>(bin, 0, bins - 1)];
+  }
+  out[0].copy_from(counts);
+}
+
+void histogram_rules(RuleSet& rules) {
+  if (rules.call().real("min") == rules.call().real("max")) return;
+  for (int dim = 0; dim < rules.call().tensor("self").ndim(); ++dim) {
+    rules.add({{"self", Placement::shard(dim)}}, {kPendingSum});
+  }
+}
+
 /// ATen stores the coordinates dim by dim.
 Tensors nonzero(const Call& call) {
   return {nonzero_coordinates(call.tensor("self")).transpose(0, 1).clone().transpose(0, 1)};
@@ -141,6 +186,7 @@ void register_inspections(Registry& registry) {
                   [](const Share& share) { return answer(same_size(share.global)); })
       .propagation([](const Query& query) { return Propagation::accept({replicated(query.mesh)}); })
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_pair);
   define_by_share(registry, "aten::equal(Tensor self, Tensor other) -> bool", answer_shapes, equal)
       .rules(equal_rules)
@@ -149,6 +195,7 @@ void register_inspections(Registry& registry) {
   registry.define("aten::_local_scalar_dense(Tensor self) -> Scalar")
       .shapes_and_kernel(first_element)
       .propagation(complete_first)
+      .takes_float8()
       .no_accumulation()
       .samples([](Sampler& s) -> SampledArguments {
         const Shape ones(static_cast<size_t>(s.integer(0, 2)), 1);
@@ -163,6 +210,15 @@ void register_inspections(Registry& registry) {
       .cache_key({.from_position = 2, .keywords = {"out_int32"}})
       .no_accumulation()
       .samples(sample_bucketize);
+  registry.define("aten::histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor")
+      .shapes(histogram_shapes)
+      .fill(fill_histogram)
+      .rules(histogram_rules)
+      .no_accumulation()
+      .samples([](Sampler& s) -> SampledArguments {
+        const Shape shape = s.shape(0, 3);
+        return {{s.tensor(shape, s.floating()), s.integer(1, 5), s.integer(-1, 0), s.integer(0, 2)}};
+      });
   registry.define("aten::nonzero(Tensor self) -> Tensor")
       .shapes(nonzero_shapes)
       .kernel(nonzero)

@@ -355,7 +355,9 @@ void define_triangle(Registry& registry, const char* schema, Tensor (*step)(cons
   define_by_share(registry, schema, triangle_shapes, step)
       .rules([](RuleSet& rules) { rules.elementwise().moves({"self"}, 0); })
       .cache_key({.from_position = 2})  // The diagonal changes neither the shape nor the rules.
+      .writes_repeats()
       .no_accumulation()
+      .takes_any_dtype()
       .samples([](Sampler& s) -> SampledArguments {
         const Shape shape = s.shape(2, 3);
         return {{s.tensor(shape, s.any_dtype()), s.integer(-3, 3)}};
@@ -370,6 +372,7 @@ void register_rearrangements(Registry& registry) {
       .fill([](const Call& call, const Tensors& out) { join_into(out[0], call.tensors(), call.integer("dim")); })
       .rules(cat_rules)
       .no_accumulation()
+      .takes_any_dtype()
       .samples([](Sampler& s) { return sample_join(s, false); });
   registry.define("aten::stack(Tensor[] tensors, int dim=0) -> Tensor")
       .shapes(stack_shapes)
@@ -377,29 +380,34 @@ void register_rearrangements(Registry& registry) {
           [](const Call& call, const Tensors& out) { join_into(out[0], unsqueezed_parts(call), call.integer("dim")); })
       .rules(stack_rules)
       .no_accumulation()
+      .takes_any_dtype()
       .samples([](Sampler& s) { return sample_join(s, true); });
   registry.define("aten::repeat(Tensor self, SymInt[] repeats) -> Tensor")
       .shapes(repeat_shapes)
       .fill(fill_repeat)
       .rules(repeat_rules)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_repeat);
   registry.define("aten::roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor")
       .shapes_and_kernel(roll)
       .rules(roll_rules)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_roll);
   registry.define("aten::flip(Tensor self, int[] dims) -> Tensor")
       .shapes(flip_shapes)
       .fill(fill_flip)
       .rules([](RuleSet& rules) { shards_stay(rules.moves({"self"}), "self", flipped_dims(rules.call())); })
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_flip);
   registry.define("aten::constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor")
       .shapes(pad_shapes)
       .fill(fill_pad)
       .rules(pad_rules)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_pad);
   define_triangle(registry, "aten::tril(Tensor self, SymInt diagonal=0) -> Tensor",
                   [](const Share& share) { return triangle(share, true); });

@@ -138,18 +138,22 @@ void register_reshapes(Registry& registry) {
       .decomposition(reshape)
       .size_argument("shape")
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_regrouping);
   registry.define("aten::flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)")
       .decomposition(flatten)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_flatten);
   registry.define("aten::unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)")
       .decomposition(unflatten)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_unflatten);
   registry.define("aten::pixel_shuffle(Tensor self, int upscale_factor) -> Tensor")
       .decomposition(pixel_shuffle)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_pixel_shuffle);
 }
 

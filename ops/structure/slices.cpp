@@ -255,6 +255,7 @@ void define_part_ops(Registry& registry, const char* view, const char* scatter, 
       .fill(fill_scatter)
       .rules(scatter_rules)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample([](Sampler& s, const SampledCut& cut, const Shape& part) {
         return Values{s.tensor(cut.shape, cut.dtype), s.tensor(part, cut.dtype)};
       }));
@@ -264,6 +265,7 @@ void define_part_ops(Registry& registry, const char* view, const char* scatter, 
       .rules(backward_rules)
       .size_argument("input_sizes")
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample([](Sampler& s, const SampledCut& cut, const Shape& part) {
         return Values{s.tensor(part, cut.dtype), cut.shape};
       }));
@@ -310,6 +312,7 @@ void register_splits(Registry& registry) {
   registry.define("aten::chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]")
       .decomposition(chunk_evenly)
       .no_accumulation()
+      .takes_any_dtype()
       .samples(sample_split);
 }
 
@@ -332,10 +335,12 @@ void register_slices(Registry& registry) {
   registry.define("aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)")
       .decomposition([](const TracedCall& call) { return narrow_from(call, call.integer("start")); })
       .no_accumulation()
+      .takes_any_dtype()
       .samples([](Sampler& s) { return sample_narrow(s, false); });
   registry.define("aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)")
       .decomposition(narrow_from_tensor)
       .no_accumulation()
+      .takes_any_dtype()
       .samples([](Sampler& s) { return sample_narrow(s, true); });
 }
 

@@ -8,6 +8,7 @@ void register_structure(Registry& registry) {
   structure::register_views(registry);
   structure::register_reshapes(registry);
   structure::register_slices(registry);
+  structure::register_windows(registry);
   structure::register_copies(registry);
   structure::register_factories(registry);
   structure::register_rearrangements(registry);

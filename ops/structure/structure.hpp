@@ -8,6 +8,7 @@ namespace shardsim::ops::structure {
 void register_views(Registry& registry);
 void register_reshapes(Registry& registry);
 void register_slices(Registry& registry);
+void register_windows(Registry& registry);
 void register_copies(Registry& registry);
 void register_factories(Registry& registry);
 void register_rearrangements(Registry& registry);

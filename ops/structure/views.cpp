@@ -157,7 +157,9 @@ SampledArguments sample_diagonal(Sampler& sampler) {
 }
 
 void register_reorderings(Registry& registry) {
-  registry.define_all({"aten::alias(Tensor(a) self) -> Tensor(a)", "aten::detach(Tensor(a) self) -> Tensor(a)"})
+  registry
+      .define_all({"aten::alias(Tensor(a) self) -> Tensor(a)", "aten::detach(Tensor(a) self) -> Tensor(a)",
+                   "aten::lift_fresh(Tensor(a) self) -> Tensor(a)"})
       .view([](const Call& call) { return call.tensors(); })
       .rules(follow_self)
       .samples(sample_one_tensor);
