@@ -1,0 +1,66 @@
+"""Hands the launch's weights to the reference before each step, so that rounding never adds up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import torch
+
+from .. import _engine
+from ..torch.native import to_engine, to_torch
+from .holdings import Counterpart, Records
+from .linking import Link, Links
+from .values import is_constant, tile
+
+
+@dataclass
+class Handover:
+    #: For each of the reference's ranks, new local tensors by their position in its list.
+    values: dict[int, dict[int, torch.Tensor]] = field(default_factory=dict)
+    #: Weights that the launches drew differently.
+    redrawn: list[str] = field(default_factory=list)
+    #: Those of them whose layout is only a guess.
+    guessed: list[str] = field(default_factory=list)
+
+
+def hand_over(links: Links, records: Records, fresh: set[Counterpart], insists: bool) -> Handover:
+    """Weights that differ are taken over if they are `fresh`; if the user `insists`, only if all random ones do."""
+    handover = Handover()
+    drawn = [link for link in links.links if not link.counterpart.record.is_buffer and link.counterpart in fresh]
+    # The first numbers of one generator may well be the same, where little else is.
+    alike = [link for link in drawn if link.located and link.covered and link.counterpart.is_random]
+    takes_over = not (insists and alike)
+    for link in links.links:
+        sites = link.sites
+        if not (link.located and link.covered) and link in drawn and takes_over:
+            sites = tile(link.counterpart.before.shape, link.pieces)
+            is_cut = any(piece.tensor.shape != link.counterpart.before.shape for piece in link.pieces)
+            conflicts = not is_cut and len({piece.digest for piece in link.pieces}) > 1
+            if conflicts or not all(sites) or _never_set(link):
+                continue
+            handover.redrawn.append(link.counterpart.name)
+            handover.guessed += [link.counterpart.name] if is_cut else []
+        elif not link.located:
+            continue
+        pieces = [piece.engine for piece in link.pieces]
+        whole = to_torch(_engine.overlay(to_engine(link.counterpart.before), pieces, sites))
+        if not whole.equal(link.counterpart.before):
+            _deal(whole, link.counterpart, records, handover)
+    return handover
+
+
+def _never_set(link: Link) -> bool:
+    """A constant on one side alone was not drawn."""
+    return is_constant(link.counterpart.before) or all(is_constant(piece.tensor) for piece in link.pieces)
+
+
+def _deal(whole: torch.Tensor, counterpart: Counterpart, records: Records, handover: Handover) -> None:
+    parts = whole.flatten().split([variant.before.tensor.numel() for variant in counterpart.variants])
+    for variant, part in zip(counterpart.variants, parts):
+        value = part.reshape(variant.before.tensor.shape)
+        cuts: dict[int, _engine.Tensor] = {}
+        for rank, position in variant.where.items():
+            spread = records[rank][position].before.spread
+            if spread and len(spread.ranks) > 1 and rank not in cuts:
+                cuts |= zip(spread.ranks, _engine.split(to_engine(value), spread.mesh, spread.placements, 0))
+            handover.values.setdefault(rank, {})[position] = to_torch(cuts[rank]) if rank in cuts else value

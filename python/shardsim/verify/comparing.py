@@ -1,0 +1,269 @@
+"""The comparison of a launch with its reference, one period at a time."""
+
+from __future__ import annotations
+
+from .. import _engine
+from . import blame
+from .activations import Passes, Periods, Status, passes_of
+from .adoption import hand_over
+from .holdings import Counterpart, Holding, Records, counterparts_of
+from .linking import Link, Linker, Links
+from .progress import roundoff_of
+from .protocol import Finding
+from .records import Adoption, Period, Place
+from .tally import Tally
+from .updates import Outcome, Updates
+from .values import LEAST_NUDGE, Mismatch, digest, tile
+
+
+class Incomparable(Exception):
+    """The launches differ, but may rightly do so. It says why."""
+
+
+def weights_of(periods: Periods) -> Records:
+    return {rank: period.weights for rank, period in periods.items()}
+
+
+def _roundoff(*launches: Periods) -> float:
+    return max((period.roundoff for periods in launches for period in periods.values()), default=0)
+
+
+def _has_trained(period: Period) -> bool:
+    return period.updated_at is not None or any(weight.gradient for weight in period.weights)
+
+
+class Comparison:
+    def __init__(self, vouched: bool, tally: Tally) -> None:
+        self._vouched, self._tally = vouched, tally
+        self._linker = Linker()
+        self._updates = Updates(self._linker)
+        #: Updates were held to the reference's, or where nothing is updated, the model's outputs.
+        self.compared = False
+        self._guessed: list[str] = []
+        # Of the reference's weights after each update, to tell a model that was restored from one that is new.
+        self._trained: dict[str, set[int]] = {}
+
+    def _is_fresh(self, counterpart: Counterpart) -> bool:
+        return digest(counterpart.before) not in self._trained.get(counterpart.name, ())
+
+    def adopt(self, ours: Periods, holdings: list[Holding], theirs: Records) -> dict[int, Adoption]:
+        """The answer for each of the reference's ranks that is about to use a model."""
+        counterparts = counterparts_of(theirs)
+        links = self._linker.link(holdings, counterparts)
+        fresh = {link.counterpart for link in links.links if not (link.located and link.covered)}
+        fresh = {one for one in counterparts if one.name not in self._trained or (one in fresh and self._is_fresh(one))}
+        handover = hand_over(links, theirs, fresh, insists=self._vouched)
+        for name in handover.redrawn:
+            self._tally.skip(name, "the launches drew different initial values, so the reference was given the ranks'")
+        self._guessed += handover.guessed
+        dtypes = {link.counterpart.before.dtype for link in links.links if not link.counterpart.record.is_buffer}
+        nudge = max(LEAST_NUDGE, _roundoff(ours), *map(roundoff_of, dtypes))
+        return {rank: Adoption(handover.values.get(rank, {}), nudge) for rank in theirs}
+
+    def compare(self, launches: list[Periods], holdings: list[Holding]) -> Finding | None:
+        """Takes the launch's period, the reference's and the twin's. Raises Incomparable."""
+        ours, theirs, twins = launches
+        links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
+        roundoff = _roundoff(ours, theirs)
+        training, evaluation = passes_of(launches, links.links, roundoff)
+        if found := self._compare_start(links, ours):
+            return found
+
+        trained = [any(map(_has_trained, periods.values())) for periods in (ours, theirs)]
+        updated = any(period.updated_at for periods in (ours, theirs) for period in periods.values()) and all(trained)
+        place: Place = next((period.updated_at for period in ours.values() if period.updated_at), None) or (None, None)
+        coarsest = max(period.update_roundoff for periods in (ours, theirs) for period in periods.values())
+        located = [link for link in links.links if link.located]
+        outcomes = self._updates.compare(located, weights_of(twins), roundoff, coarsest) if all(trained) else []
+        outcomes = [outcome for outcome in outcomes if not outcome.is_buffer or self._counts(outcome)]
+        for link in located:
+            if (after := link.counterpart.value("after")) is not None and link.counterpart.changes:
+                self._trained.setdefault(link.counterpart.name, set()).add(digest(after))
+        if not updated:
+            self._settle_gradients(outcomes)
+
+        if any(outcome.update or outcome.gradient_is_wrong for outcome in outcomes):
+            self._require_likeness(launches, links, training, outcomes)
+            found = blame.in_forward(training)
+            found = found or blame.in_backward(training, outcomes, place) or blame.in_update(outcomes, place)
+            self.compared = True
+            return self._with_absent(found, links)
+        self._count(outcomes, links, updated)
+        self.compared |= updated and any(outcome.update_compared and not outcome.is_buffer for outcome in outcomes)
+        for passes in (training, evaluation):
+            if found := self._compare_outputs(
+                launches, links, passes, updated, is_settled=updated and passes is training
+            ):
+                return self._with_absent(found, links)
+        if trained[0] != trained[1]:
+            self._tally.skip("a step", f"only the {'launch' if trained[0] else 'reference'} took it")
+        return None
+
+    def _compare_start(self, links: Links, ours: Periods) -> Finding | None:
+        """Weights that are not the reference's before the step."""
+        stale = any(not weight.used for period in ours.values() for weight in period.weights if not weight.is_buffer)
+        weights = [link for link in links.links if not link.counterpart.record.is_buffer]
+        fresh = [link for link in weights if link.counterpart.name not in self._trained]
+        wrong = [link for link in weights if not link.located or (not link.covered and link in fresh and not stale)]
+        wrong = [link for link in wrong if any(h.used for h in link.holdings) or link.counterpart.record.used]
+        if not wrong:
+            return None
+        names = blame.listed(link.counterpart.name for link in wrong)
+        is_new = all(link in fresh for link in wrong)
+        if is_new and any(len(link.counterpart.variants) > 1 for link in wrong):
+            raise Incomparable(f"the ranks' pieces of {names} lie in no one of the reference's ranks' pieces")
+        alike = any(
+            link.located and link.covered and link.counterpart.is_random for link in weights if link not in wrong
+        )
+        if is_new and (not self._vouched or self._guessed or not (alike or any(any(link.sites) for link in wrong))):
+            raise Incomparable(
+                f"the launches start from different values of {names}, in a layout that only those could tell"
+            )
+        self.compared = True
+        found = blame.finding(
+            f"`{wrong[0].counterpart.name}`, before the step,",
+            self._explain(wrong[0]),
+            "setup",
+            wrong[0].counterpart.name,
+            _first_call(ours),
+        )
+        found.details += [("also", blame.listed(link.counterpart.name for link in wrong[1:]))] if wrong[1:] else []
+        return found
+
+    def _explain(self, link: Link) -> Mismatch:
+        everyone = sorted({rank for piece in link.pieces for rank in piece.ranks})
+        if link.located:
+            return Mismatch(None, "is in part on no rank, while other parts of it are on several", everyone)
+        target = self._linker.target(link.counterpart, link.holdings)
+        sites = [found or guess for found, guess in zip(link.sites, tile(target.whole.shape, link.pieces))]
+        return target.compare(link.pieces, sites) or Mismatch(None, "is not the reference", everyone)
+
+    def _counts(self, outcome: Outcome) -> bool:
+        """A buffer may be a rank's own statistics, or a count of microbatches."""
+        mismatch, link = outcome.update, outcome.link
+        is_alike = link.counterpart.before.is_floating_point() and link.counterpart.changes and link.covered
+        if mismatch and (mismatch.is_pending or not is_alike or not self._vouched):
+            self._tally.skip(outcome.name, "this buffer differs from the reference's, as a rank's own statistics would")
+            return False
+        return True
+
+    def _settle_gradients(self, outcomes: list[Outcome]) -> None:
+        """Nothing was updated, so the gradients at the end are the result."""
+        for outcome in outcomes:
+            if outcome.gradient and outcome.gradient.is_pending and outcome.gradient.factor == 1:
+                self._tally.skip(outcome.name, "its gradient is right once it is reduced, which the script did not do")
+            elif outcome.gradient and not self.compared:
+                outcome.gradient_is_final = True
+
+    def _require_likeness(self, launches: list[Periods], links: Links, passes: Passes, outcomes: list[Outcome]) -> None:
+        """Raises Incomparable if there is an innocent reason for a difference."""
+        if self._guessed:
+            raise Incomparable(
+                f"the launches drew different values of {blame.listed(self._guessed)}, so its layout is unknown"
+            )
+        absent = [one for one in links.missing if one.changes and not one.record.is_buffer]
+        held = {digest(link.counterpart.before) for link in links.links if absent and link.counterpart.is_random}
+        if any(digest(one.before) in held for one in absent):
+            raise Incomparable(
+                f"{blame.listed(one.name for one in absent)} start as copies of other weights, and cannot be told from them"
+            )
+        if self._vouched:
+            return
+        if not passes.has_same_data:
+            raise Incomparable(
+                "the reference is fed other data" if passes.data else "no module shows which data the launches are fed"
+            )
+        if absent or any(not stray.record.is_buffer and stray.used for stray in links.strays):
+            raise Incomparable("the reference builds another model")
+        for module in passes.modules:
+            if module.latest.call.uses_batch_statistics and any(one.is_split for one in module.readings("inputs")):
+                raise Incomparable(f"`{module.name}` takes the statistics of each rank's share of the batch")
+        if drew := next((period.drew_at for period in launches[1].values() if period.drew_at), None):
+            raise Incomparable(f"the step draws random numbers at line {drew[1]}, which need not be the reference's")
+        for outcome in outcomes:
+            rates = {holding.record.rate for holding in outcome.link.holdings} - {None}
+            if rates and outcome.link.counterpart.record.rate not in rates | {None}:
+                raise Incomparable("the reference has another learning rate")
+
+    def _compare_outputs(
+        self, launches: list[Periods], links: Links, passes: Passes, updated: bool, is_settled: bool
+    ) -> Finding | None:
+        """Where no update follows from a pass, the model's output is the verdict."""
+        model = passes.model
+        if model and not is_settled:
+            output = passes.output(model)
+            ends = {rank: period.reductions for rank, period in launches[0].items()}
+            unreduced = output.status == Status.PENDING and not output.is_scalar and model.reductions("outputs") == ends
+            stands_alone = not updated and not self.compared
+            if output.status == Status.WRONG or (unreduced and stands_alone):
+                try:
+                    if not stands_alone and not passes.has_same_data:
+                        raise Incomparable("the reference is fed other data")
+                    self._require_likeness(launches, links, passes, [])
+                    if not stands_alone and self._has_own_statistics(links):
+                        raise Incomparable("the ranks keep statistics of their own")
+                except Incomparable as reason:
+                    if stands_alone:
+                        raise
+                    self._tally.skip("an evaluation", str(reason))
+                    return None
+                self.compared = True
+                assert output.mismatch is not None
+                place = model.ours[-1].call.called_at
+                return blame.in_forward(passes) or blame.finding(
+                    "the model's output", output.mismatch, "forward", model.name, place
+                )
+            self.compared |= stands_alone and output.status != Status.UNKNOWN
+        for module in passes.modules:
+            status = passes.output(module).status
+            if status in (Status.RIGHT, Status.PENDING):
+                self._tally.checked["outputs"] += 1
+            elif module.latest.call.outputs:
+                self._tally.skip(module.name or "the model", "its output has no layout in the reference's")
+        return None
+
+    @staticmethod
+    def _has_own_statistics(links: Links) -> bool:
+        buffers = (link for link in links.links if link.counterpart.record.is_buffer and link.counterpart.changes)
+        return any(len({h.after.digest for h in link.holdings if h.after}) > 1 or not link.located for link in buffers)
+
+    def _count(self, outcomes: list[Outcome], links: Links, updated: bool) -> None:
+        tally = self._tally
+        for outcome in outcomes:
+            tally.checked["gradients"] += outcome.gradient_compared
+            tally.checked["updates"] += outcome.update_compared
+            if updated and outcome.link.counterpart.changes and not outcome.is_buffer:
+                if not outcome.gradient_compared:
+                    tally.skip(outcome.name, "its gradient was not in sight when the optimizer began")
+                if not outcome.update_compared:
+                    tally.skip(outcome.name, "it could not be read after the update")
+                elif not outcome.link.covered:
+                    tally.skip(outcome.name, "part of it was on no rank that used it")
+        for link in links.links:
+            if link.located and not link.counterpart.record.is_buffer:
+                tally.layouts[link.counterpart.name] = _layout(link)
+            elif not link.located:
+                tally.skip(link.counterpart.name, "it is no part of the reference's tensor of that name")
+        for stray in links.strays:
+            tally.skip(stray.record.name, "it has no counterpart in the reference")
+        for counterpart in links.missing:
+            tally.skip(counterpart.name, "only the reference has it")
+
+    @staticmethod
+    def _with_absent(found: Finding, links: Links) -> Finding:
+        if absent := [one.name for one in links.missing if one.record.used and not one.record.is_buffer]:
+            found.details.append(("on no rank", blame.listed(absent)))
+        return found
+
+
+def _first_call(periods: Periods) -> Place:
+    return next((call.called_at for period in periods.values() for call in period.calls), (None, None))
+
+
+def _layout(link: Link) -> str:
+    spread = link.pieces[0].spread
+    inner = _engine.describe_sites(link.sites, link.counterpart.before.shape)
+    if spread is None:
+        return inner
+    declared = ", ".join(spread.placements)
+    return declared if inner == "R" else f"{declared} of {inner}"

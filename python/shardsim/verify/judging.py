@@ -1,0 +1,221 @@
+"""Hears the ranks of all launches, keeps the reference in step with the launch, and gives the verdict on values."""
+
+from __future__ import annotations
+
+import collections
+import math
+from typing import Any
+
+from .activations import Periods
+from .comparing import Comparison, Incomparable, weights_of
+from .dtensor_checks import DTensorChecks
+from .holdings import Holding, Unreadable, holdings_of
+from .protocol import NUDGED, REFERENCE, SUBJECT, Finding, Setup, Verdict
+from .records import Adoption, Opening, Period
+from .replicas import Replicas, differing_masks, false_replicas
+from .tally import Tally
+from .values import LEAST_NUDGE
+
+Answers = list[tuple[int, int, Any]]
+
+_FLAGS = "name a launch that computes the same with --reference-args and --reference-ranks"
+
+
+def make_judge(setup: Setup) -> ValueJudge:
+    return ValueJudge(setup)
+
+
+class _Launch:
+    def __init__(self, ranks: int) -> None:
+        #: For each rank, its periods from the one that is being judged on.
+        self.periods: list[collections.deque[Period]] = [collections.deque() for _ in range(ranks)]
+        self.running = set(range(ranks))
+        self.asking: dict[int, Any] = {}
+        #: Those that have told their last period.
+        self.finished: set[int] = set()
+
+    def is_ready(self) -> bool:
+        return all(self.periods[rank] for rank in self.running)
+
+    def current(self) -> Periods:
+        """Empty if a rank's share of the period is lost."""
+        lost = any(not queue and rank not in self.finished for rank, queue in enumerate(self.periods))
+        return {} if lost else {rank: queue[0] for rank, queue in enumerate(self.periods) if queue}
+
+    def advance(self) -> None:
+        for queue in filter(None, self.periods):
+            queue.popleft()
+
+
+class ValueJudge:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._launches = [_Launch(setup.ranks), _Launch(setup.reference_ranks), _Launch(setup.reference_ranks)]
+        self._tally = Tally()
+        self._dtensors = DTensorChecks(setup.ranks, self._tally)
+        self._replicas = Replicas()
+        self._comparison = Comparison(setup.vouched, self._tally)
+        self._compares = setup.reference_ranks > 0
+        self._finding: Finding | None = None
+        #: The period that is being judged.
+        self._step = 1
+        self._holdings: tuple[list[Holding], list[Unreadable]] | None = None
+        # What each of the reference's ranks was told, until its twin asks too.
+        self._for_twins: dict[int, collections.deque[Adoption]] = collections.defaultdict(collections.deque)
+        self._nudge = LEAST_NUDGE
+        self._reference_failure: str | None = None
+
+    def hear(self, launch: int, rank: int, message: Any, asks: bool) -> None:
+        heard = self._launches[launch]
+        if asks:
+            heard.asking[rank] = message
+        if isinstance(message, list):
+            self._dtensors.hear(rank, message)
+        elif isinstance(message, Period):
+            if launch == SUBJECT:
+                self._dtensors.epochs[rank] = math.inf if message.is_last else message.epoch
+            if launch == SUBJECT or self._compares:
+                heard.periods[rank].append(message)
+            heard.finished |= {rank} if message.is_last else set()
+        elif isinstance(message, Opening) and launch == REFERENCE and self._setup.reference_ranks == 1:
+            weights = {weight.name: weight.before for weight in message.weights}
+            self._replicas.wholes |= {name: tuple(held.local.shape) for name, held in weights.items()}
+
+    def ended(self, launch: int, rank: int) -> None:
+        self._launches[launch].running.discard(rank)
+        self._launches[launch].asking.pop(rank, None)
+
+    def reference_failed(self, reason: str) -> None:
+        self._reference_failure = reason
+
+    def failed(self) -> bool:
+        return self._finding is not None
+
+    def answers(self, stalled: bool) -> Answers:
+        self._judge()
+        subject, reference, twin = self._launches
+        answers = self._answer_reference(in_part=False)
+        # The launch may be one period ahead, since a pipeline stage ends its period only when the next one's data come.
+        answers += [(SUBJECT, rank, None) for rank in subject.asking if len(subject.periods[rank]) <= 1]
+        if stalled and not answers and not any(self._for_twins[rank] for rank in twin.asking):
+            answers = self._answer_reference(in_part=True)
+            if not answers and subject.asking and not subject.is_ready():
+                answers = [(SUBJECT, rank, None) for rank in subject.asking]
+            answers = answers or [(REFERENCE, rank, Adoption(nudge=self._nudge)) for rank in reference.asking]
+            answers = answers or [(NUDGED, rank, Adoption(nudge=self._nudge)) for rank in twin.asking]
+            answers = answers or [(SUBJECT, rank, None) for rank in subject.asking]
+        for launch, rank, answer in answers:
+            del self._launches[launch].asking[rank]
+            if launch == REFERENCE and rank in twin.running:
+                self._for_twins[rank].append(answer)
+        for rank in list(twin.asking):
+            if self._for_twins[rank] or not self._compares or rank not in reference.running:
+                answers.append(
+                    (NUDGED, rank, (self._for_twins[rank] or collections.deque([Adoption(stop=True)])).popleft())
+                )
+                del twin.asking[rank]
+        return answers
+
+    def _answer_reference(self, in_part: bool) -> Answers:
+        subject, reference, _ = self._launches
+        asking = {rank: opening for rank, opening in reference.asking.items() if not reference.periods[rank]}
+        if self._compares and asking and subject.is_ready() and not subject.current():
+            if len(subject.finished) == self._setup.ranks:
+                self._tally.skip(f"the reference's steps from step {self._step} on", "the launch ended before them")
+            self._compares = False
+        if not self._compares:
+            return [(REFERENCE, rank, Adoption(stop=True)) for rank in reference.asking]
+        if not asking or not subject.is_ready() or not (in_part or asking.keys() == reference.running):
+            return []
+        records = {rank: opening.weights for rank, opening in asking.items()}
+        adoptions = self._comparison.adopt(subject.current(), self._held()[0], records)
+        self._nudge = next(iter(adoptions.values())).nudge
+        return [(REFERENCE, rank, adoption) for rank, adoption in adoptions.items()]
+
+    def _held(self) -> tuple[list[Holding], list[Unreadable]]:
+        self._holdings = self._holdings or holdings_of(weights_of(self._launches[SUBJECT].current()))
+        return self._holdings
+
+    def _judge(self, to_the_end: bool = False) -> None:
+        subject = self._launches[SUBJECT]
+        while self._finding is None:
+            ours = subject.current() if subject.is_ready() or to_the_end else {}
+            self._finding = self._dtensors.judge(self._last_epoch(ours))
+            if self._finding or not ours:
+                return
+            if self._compares and not to_the_end and not all(launch.is_ready() for launch in self._launches):
+                return
+            self._finding = self._judge_period(ours)
+            if self._finding:
+                self._finding.step = self._finding.step or self._step
+            for launch in self._launches:
+                launch.advance()
+            self._step, self._holdings = self._step + 1, None
+
+    @staticmethod
+    def _last_epoch(ours: Periods) -> float:
+        """DTensor steps of later periods wait, so that the earliest fault is the one that is found."""
+        return max((math.inf if period.is_last else period.epoch for period in ours.values()), default=0)
+
+    def _judge_period(self, ours: Periods) -> Finding | None:
+        holdings, unreadable = self._held()
+        for period in ours.values():
+            for subject, reason in sorted(period.unchecked):
+                self._tally.skip(subject, reason)
+        for one in unreadable:
+            self._tally.skip(one.record.name, f"it {one.error.text}")
+        if any(period.stopped for period in ours.values()):
+            self._tally.skip(
+                f"all after step {self._step}", f"--steps is {self._setup.steps}; 0 runs the script to its end"
+            )
+        if found := differing_masks(ours) or false_replicas(unreadable, ours):
+            return found
+        drifted = self._replicas.drift
+        self._replicas.watch(ours, holdings, self._step)
+        if not self._compares:
+            return None
+
+        launches = [launch.current() for launch in self._launches]
+        if not launches[REFERENCE]:
+            self._give_up(self._why_no_reference(ours))
+            return None
+        try:
+            found = self._comparison.compare(launches, holdings)
+        except Incomparable as reason:
+            self._give_up(f"{reason}; {_FLAGS}")
+            return None
+        if found and self._replicas.drift and not self._setup.vouched:
+            found.step, self._replicas.drift.finding = self._step, found
+            self._compares = False
+            return None
+        if not drifted and self._comparison.compared:
+            self._replicas.drift = None  # They are what the reference's are.
+        return found
+
+    def _why_no_reference(self, ours: Periods) -> str | None:
+        if self._reference_failure:
+            return f"the reference does not run ({self._reference_failure}); {_FLAGS}"
+        is_busy = any(period.updated_at or period.calls for period in ours.values())
+        return "the reference ended before it" if is_busy else None
+
+    def _give_up(self, reason: str | None) -> None:
+        self._compares = False
+        for launch in self._launches[REFERENCE:]:
+            for queue in launch.periods:
+                queue.clear()
+        if reason:
+            self._tally.skip("the comparison" + (f" from step {self._step} on" if self._step > 1 else ""), reason)
+
+    def verdict(self) -> Verdict:
+        self._judge(to_the_end=True)
+        subject = self._launches[SUBJECT]
+        found = self._finding or (self._replicas.drift.finding if self._replicas.drift else None)
+        found = found or self._dtensors.judge(math.inf, to_the_end=True)
+        if self._replicas.meet_again:
+            self._tally.skip("replicas", "they drift apart and meet again, as in local SGD, which no reference does")
+        compared = self._comparison.compared and not (self._replicas.meet_again and not self._setup.vouched)
+        if not self._setup.reference_ranks:
+            self._tally.skip("the comparison", "--no-reference was given")
+        elif self._compares and not compared and not found and len(subject.finished) == self._setup.ranks:
+            self._tally.skip("the comparison", "no update or output of a model was seen in both launches")
+        return Verdict(found, compared, self._tally.checked, self._tally.unchecked(), self._tally.layouts)

@@ -1,0 +1,128 @@
+"""Finds the models that a script uses, and names their modules and weights without the prefixes of wrappers."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import _private
+from .progress import copy_of, wrap
+from .records import Ranks, Weight
+
+
+def _wrapped_by(module: nn.Module) -> nn.Module | None:
+    children = _private.children_of(module)
+    if len(children) != 1 or not children.keys() <= _private.WRAPPED or any(True for _ in _private.own_weights(module)):
+        return None
+    return next(iter(children.values()))
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _walk(module: nn.Module, name: str, path: tuple[int, ...] = ()) -> Iterator[tuple[str, nn.Module]]:
+    if id(module) in path:
+        return
+    yield name, module
+    is_wrapper = _wrapped_by(module) is not None
+    for key, child in _private.children_of(module).items():
+        yield from _walk(child, name if is_wrapper else _join(name, key), (*path, id(module)))
+
+
+@dataclass(eq=False)
+class Watched:
+    """A weight, the record of it, and the module attributes that hold it."""
+
+    tensor: torch.Tensor
+    record: Weight
+    owners: list[tuple[nn.Module, str]] = field(default_factory=list)
+
+
+class Model:
+    """A tree of modules, for one period. With no root, it holds tensors that an optimizer was given."""
+
+    def __init__(self, root: nn.Module | None, index: int) -> None:
+        self.index = index
+        self.modules = list(_walk(root, "")) if root is not None else []
+        self.weights: list[Watched] = []
+        self.trains = False
+        #: The ids of the modules that have run.
+        self.ran: set[int] = set()
+
+    def _lasting(self) -> dict[int, torch.Tensor]:
+        return {key: kept for _, module in self.modules for key, kept in _private.sharded_by_fsdp(module).items()}
+
+    def parameters(self) -> list[torch.Tensor]:
+        weights = (weight for _, module in self.modules for weight in _private.own_weights(module))
+        return [tensor for _, tensor, is_buffer in weights if not is_buffer]
+
+    def read_weights(self) -> list[str]:
+        """Copies them as they are now. Gives the names of the parameters whose values cannot be read."""
+        lasting, unreadable = self._lasting(), []
+        replicas: dict[str, Ranks] = {}
+        found: dict[int, Watched] = {}
+        for prefix, module in self.modules:
+            ranks, ignored = _private.replicated_by(module)
+            for inner, part in _walk(module, "") if ranks else ():
+                names = (_join(inner, key) for key, _, _ in _private.own_weights(part))
+                replicas |= {_join(prefix, name): ranks for name in names if name not in ignored}
+            for key, tensor, is_buffer in _private.own_weights(module):
+                name, tensor = _join(prefix, key), lasting.get(id(tensor), tensor)
+                if id(tensor) not in found:
+                    if (before := copy_of(tensor)) is None:
+                        unreadable += [] if is_buffer else [name]
+                        continue
+                    record = Weight(self.index, [], before, is_buffer=is_buffer, replicated_over=replicas.get(name, ()))
+                    record.in_norm = isinstance(module, (nn.LayerNorm, nn.RMSNorm))
+                    found[id(tensor)] = Watched(tensor, record)
+                found[id(tensor)].record.names.append(name)
+                found[id(tensor)].owners.append((module, key))
+        self.weights = list(found.values())
+        return unreadable
+
+    def refresh(self) -> None:
+        """Follows weights that were replaced by new tensors, as buffers often are."""
+        lasting = self._lasting()
+        for weight in self.weights:
+            for module, key in weight.owners[:1]:
+                held = {name: tensor for name, tensor, _ in _private.own_weights(module)}.get(key, weight.tensor)
+                weight.tensor = lasting.get(id(held), held)
+
+
+class Census:
+    """Knows every live module, so that one which is called by itself can be named by the model that it is part of."""
+
+    def __init__(self) -> None:
+        self._alive: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
+        self._serials = itertools.count()
+        wrap(nn.Module, "__init__", self._count)
+        wrap(nn.Module, "__setstate__", self._count)
+
+    def _count(self, original: Any, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        original(module, *args, **kwargs)
+        self._alive[next(self._serials)] = module
+
+    def _roots(self) -> list[nn.Module]:
+        modules = list(self._alive.values())
+        inner = {id(child) for module in modules for child in _private.children_of(module).values()}
+        return [module for module in modules if id(module) not in inner]
+
+    def root_of(self, module: nn.Module) -> nn.Module:
+        """The largest tree that it is part of; of equals, the newest, which is the outer wrapper."""
+        best, most = module, 0
+        for root in self._roots():
+            members = {id(member) for _, member in _walk(root, "")}
+            if id(module) in members and len(members) >= most:
+                best, most = root, len(members)
+        return best
+
+    def names_of_parameters(self) -> dict[int, str]:
+        modules = (pair for root in self._roots() for pair in _walk(root, ""))
+        return {id(t): _join(prefix, key) for prefix, module in modules for key, t, _ in _private.own_weights(module)}

@@ -1,0 +1,166 @@
+"""Checks of replicas that need no reference: weights that drift apart, and dropout masks that differ."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from .. import _engine
+from .activations import Periods
+from .blame import listed
+from .holdings import Holding, Unreadable
+from .progress import roundoff_of
+from .protocol import Finding
+from .values import LEAST_NUDGE, Piece, Target, Tolerance, describe_ranks, largest, widened
+
+Key = tuple[int, str]
+
+
+def false_replicas(unreadable: list[Unreadable], periods: Periods) -> Finding | None:
+    """Of the DTensor parameters that could not be put together, the first that is at fault."""
+    place = next((period.updated_at for period in periods.values() if period.updated_at), None) or (None, None)
+    for field, what, phase in (
+        ("before", "", "setup"),
+        ("gradient", "the gradient of ", "backward"),
+        ("after", "", "update"),
+    ):
+        for one in unreadable:
+            is_binding = not one.record.is_buffer and (field != "gradient" or one.record.gradient_is_final)
+            if one.field == field and one.error.kind and is_binding and one.record.used:
+                message = f"{what}`{one.record.name}` {one.error.text}"
+                return Finding(one.error.kind, message, one.error.ranks, phase, None, one.record.name, *place)
+    return None
+
+
+def differing_masks(periods: Periods) -> Finding | None:
+    draws: dict[Hashable, dict[int, list[int]]] = {}
+    for rank, period in sorted(periods.items()):
+        # Data parallelism wants other masks on each rank, even if a toy script gives them all the same batch.
+        apart = next((weight.replicated_over for weight in period.weights if weight.replicated_over), (rank,))
+        turns: collections.Counter[Hashable] = collections.Counter()
+        for mask in period.masks:
+            key = mask.module, mask.inputs, apart.index(rank) if rank in apart else 0
+            turns[key] += 1
+            masks = draws.setdefault((key, turns[key]), {})
+            masks.setdefault(mask.output, []).append(rank)
+            if len(masks) > 1:
+                ranks = sorted(rank for those in masks.values() for rank in those)
+                message = f"{describe_ranks(ranks)} hold the same input of a dropout, but draw different masks for it"
+                details = [("cause", "their generators were seeded differently, or only some have drawn other numbers")]
+                return Finding(
+                    "replica-mismatch", message, ranks, "forward", None, mask.module, *mask.place, None, details
+                )
+    return None
+
+
+def _differ(first: Holding, other: Holding, field: str) -> bool:
+    """By more than a reduction in another order would explain."""
+    ours, theirs = getattr(first, field), getattr(other, field)
+    if ours is None or theirs is None or ours.digest == theirs.digest:
+        return False
+    step = largest(widened(first.after.tensor) - widened(first.before.tensor)) if first.after else 0
+    target = Target(ours.tensor, Tolerance(4 * roundoff_of(ours.tensor.dtype), 16 * LEAST_NUDGE * step))
+    return bool(target.misfits([theirs], [_engine.Site.all_of(ours.tensor.shape)]))
+
+
+@dataclass
+class Drift:
+    finding: Finding
+    key: Key
+    ranks: frozenset[int]
+
+
+class Replicas:
+    """Nothing declares that plain tensors on several ranks are replicas, so it takes evidence to call them that."""
+
+    def __init__(self) -> None:
+        #: The names and shapes of the weights of a reference with one rank, even of one that is fed other data.
+        self.wholes: dict[str, tuple[int, ...]] = {}
+        #: It stands unless the replicas meet again, as they do in local SGD.
+        self.drift: Drift | None = None
+        self.meet_again = False
+        # Ranks on which a weight has changed alike.
+        self._proven: dict[Key, list[set[int]]] = {}
+        self._latest: dict[int, Piece] = {}
+
+    def watch(self, periods: Periods, holdings: list[Holding], step: int) -> None:
+        by_name: dict[Key, list[Holding]] = {}
+        for holding in holdings:
+            if not holding.record.is_buffer and holding.after:
+                by_name.setdefault((holding.record.model, holding.record.name), []).append(holding)
+        if self.drift:
+            self._follow(by_name.get(self.drift.key, []))
+        if self.drift or self.meet_again or len(periods) < 2:
+            return
+        names = {rank: {weight.name for weight in period.weights} for rank, period in periods.items()}
+        drifts = [
+            (key, *pair) for key, found in by_name.items() if (pair := self._pair(key, found, periods, names, step))
+        ]
+        for key, found in by_name.items():
+            changed = (h for h in found if h.after and len(h.ranks) > 1 and h.after.digest != h.before.digest)
+            self._proven[key] = [set(holding.ranks) for holding in changed] or self._proven.get(key, [])
+        if not drifts:
+            return
+        key, first, other = drifts[-1]
+        place = periods[other.ranks[0]].updated_at or (None, None)
+        between = f"between {describe_ranks(first.ranks)} and {describe_ranks(other.ranks)}"
+        phase, message = "update", f"the replicas of `{key[1]}` drift apart {between}"
+        if _differ(first, other, "before"):
+            phase, why = "setup", "they start from different values; seed the ranks alike, or broadcast the weights"
+        elif first.record.rate != other.record.rate:
+            why = f"their learning rates are {first.record.rate} and {other.record.rate}"
+        elif first.gradient and other.gradient and first.gradient.digest != other.gradient.digest:
+            phase, why = "backward", "their gradients differ: a reduction is missing"
+        else:
+            why = "the optimizer changes them differently"
+        details = [("cause", why), *([("also", listed(k[1] for k, _, _ in drifts[:-1]))] if drifts[1:] else [])]
+        ranks = sorted({*first.ranks, *other.ranks})
+        finding = Finding("replica-mismatch", message, ranks, phase, step, key[1], *place, None, details)
+        self.drift = Drift(finding, key, frozenset((first.ranks[0], other.ranks[0])))
+        self._follow([first, other])
+
+    def _follow(self, holdings: list[Holding]) -> None:
+        assert self.drift is not None
+        for holding in holdings:
+            self._latest |= {rank: holding.after for rank in self.drift.ranks & set(holding.ranks) if holding.after}
+        if len({piece.digest for piece in self._latest.values()}) == 1:
+            self.drift, self.meet_again = None, True
+
+    def _pair(
+        self, key: Key, found: list[Holding], periods: Periods, names: dict[int, set[str]], step: int
+    ) -> tuple[Holding, Holding] | None:
+        """Two replicas that differ after the step."""
+        firsts: dict[Hashable, Holding] = {}
+        for holding in found:
+            first = firsts.setdefault(holding.before.digest, holding)
+            if first is not holding and self._are_replicas(key, first, holding, periods, names):
+                if _differ(first, holding, "after"):
+                    return first, holding
+        first, *others = firsts.values()
+        for other in others if step == 1 else ():
+            period = periods[other.ranks[0]]
+            is_whole = names[other.ranks[0]] == self.wholes.keys() and self._is_whole(first) and self._is_whole(other)
+            is_data_parallel = period.reductions and not period.sends and not period.communicates_in_forward
+            is_replica = other.ranks[0] in first.record.replicated_over or (is_whole and is_data_parallel)
+            if is_replica and first.before.tensor.shape == other.before.tensor.shape and _differ(first, other, "after"):
+                return first, other
+        return None
+
+    def _is_whole(self, holding: Holding) -> bool:
+        return self.wholes.get(holding.record.name) == holding.before.tensor.shape
+
+    def _are_replicas(self, key: Key, a: Holding, b: Holding, periods: Periods, names: dict[int, set[str]]) -> bool:
+        """For two that were equal before the step."""
+        one, other = a.ranks[0], b.ranks[0]
+        if other in a.record.replicated_over or any({one, other} <= ranks for ranks in self._proven.get(key, [])):
+            return True
+        if not (a.used and b.used) or names[one] != names[other] or one == other:
+            return False
+        if periods[one].sends:
+            # Stages and experts that each rank numbers from 0 may start alike, and be as many as the reference has.
+            is_whole = names[one] == self.wholes.keys() and self._is_whole(a)
+            return is_whole and a.record.in_norm and periods[one].communicates_in_forward
+        if names[one] == self.wholes.keys():
+            return self._is_whole(a)
+        return a.record.in_norm or not periods[one].communicates_in_forward

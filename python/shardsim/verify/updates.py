@@ -1,0 +1,206 @@
+"""Holds each weight's gradient and update to the reference's. A weight's layout is known, so this is the verdict."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from .. import _engine
+from .holdings import Holding, Records
+from .linking import Link, Linker
+from .progress import roundoff_of
+from .values import LEAST_NUDGE, Mismatch, Piece, Sites, Target, Tolerance, largest, size_of, tile, widened
+
+
+@dataclass(eq=False)
+class Outcome:
+    link: Link
+    gradient_compared: bool = False
+    update_compared: bool = False
+    gradient: Mismatch | None = None
+    update: Mismatch | None = None
+    #: Both launches gave the gradient as it is to the same optimizer.
+    gradient_is_final: bool = False
+    #: If each rank's gradient is a multiple of the reference's, as after clipping, the first rank's factor.
+    proportion: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.link.counterpart.name
+
+    @property
+    def is_buffer(self) -> bool:
+        return self.link.counterpart.record.is_buffer
+
+    @property
+    def gradient_is_wrong(self) -> bool:
+        """One that is not final may yet be reduced or scaled, and counts only if the update went wrong too."""
+        if self.gradient is None:
+            return False
+        if self.gradient_is_final:
+            return self.update is not None or not self.gradient.is_pending
+        return self.update is not None and not self.gradient.is_pending
+
+
+def _change(holding: Holding) -> Piece | None:
+    if holding.after is None:
+        return None
+    before, after = holding.before.tensor, holding.after.tensor
+    return Piece(holding.ranks, widened(after) - widened(before) if after.is_floating_point() else after)
+
+
+def _difference(before: torch.Tensor | None, after: torch.Tensor | None) -> torch.Tensor | None:
+    if before is None or after is None:
+        return None
+    return widened(after) - widened(before) if after.is_floating_point() else after
+
+
+class Updates:
+    def __init__(self, linker: Linker) -> None:
+        self._linker = linker
+        # By name: the count of steps, and the mean of the reference's squared gradients over them.
+        self._squares: dict[str, tuple[int, torch.Tensor]] = {}
+
+    def compare(self, links: list[Link], twin: Records, roundoff: float, update_roundoff: float) -> list[Outcome]:
+        gradients = (link.counterpart.value("gradient") for link in links)
+        # A gradient that should be zero is all rounding, of terms as large as the other gradients.
+        floor = LEAST_NUDGE / 16 * max((size_of(one) for one in gradients if one is not None), default=0)
+        settled: dict[tuple[str, int], _engine.Site] = {}
+        outcomes = []
+        for link in sorted(links, key=lambda link: not link.counterpart.is_random):
+            outcomes.append(self._compare(link, twin, roundoff, max(roundoff, update_roundoff), floor, settled))
+            self._linker.remember(link)
+            for holding, site in zip(link.holdings, link.sites):
+                for rank in holding.ranks if site is not None and link.counterpart.is_random else ():
+                    settled[holding.record.name.rpartition(".")[0], rank] = site
+        order = {link: i for i, link in enumerate(links)}
+        return sorted(outcomes, key=lambda outcome: order[outcome.link])
+
+    def _compare(
+        self,
+        link: Link,
+        twin: Records,
+        roundoff: float,
+        update_roundoff: float,
+        floor: float,
+        settled: dict[tuple[str, int], _engine.Site],
+    ) -> Outcome:
+        counterpart, outcome = link.counterpart, Outcome(link)
+        gradient, gradient_tolerance = counterpart.value("gradient"), None
+        if gradient is not None:
+            gradient_tolerance = Tolerance.measured(gradient, counterpart.value_in(twin, "gradient"), roundoff, floor)
+        gradients = Target(gradient, gradient_tolerance) if gradient is not None and gradient_tolerance else None
+
+        change = _difference(counterpart.before, counterpart.value("after"))
+        changes = [_change(holding) for holding in link.holdings]
+        if change is not None and all(changes):
+            twin_change = _difference(counterpart.value_in(twin, "before"), counterpart.value_in(twin, "after"))
+            tolerance = Tolerance.measured(change, twin_change, update_roundoff)
+            if change.is_floating_point():
+                tolerance = self._with_allowance(tolerance, link, change, gradient, gradient_tolerance)
+            target, pieces = Target(change, tolerance), [piece for piece in changes if piece]
+            if not counterpart.is_random and any(piece.tensor.shape != change.shape for piece in pieces):
+                link.sites = self._settle(link, target, pieces, gradients, settled)
+            outcome.update_compared = counterpart.changes or any(piece.tensor.any() for piece in pieces)
+            outcome.update = target.compare(pieces, link.sites, [torch.zeros_like(change)])
+        if gradients:
+            _compare_gradient(outcome, gradients)
+        return outcome
+
+    def _with_allowance(
+        self,
+        tolerance: Tolerance,
+        link: Link,
+        change: torch.Tensor,
+        gradient: torch.Tensor | None,
+        noise: Tolerance | None,
+    ) -> Tolerance:
+        counterpart = link.counterpart
+        rounding = max(roundoff_of(t.dtype) for t in [counterpart.before, *(piece.tensor for piece in link.pieces)])
+        allowance = (widened(counterpart.before).abs() + change.abs()).nan_to_num(0, 0, 0) * (4 * rounding)
+        if gradient is not None and noise and noise.absolute > 0 and counterpart.record.optimizer != "SGD":
+            # Adam and its kin divide by the gradient's size, which turns the rounding of a tiny one into a full step.
+            steps, squares = self._squares.get(counterpart.name, (0, None))
+            now = widened(gradient).square()
+            squares = squares.lerp(now, 1 / (steps + 1)) if squares is not None and squares.shape == now.shape else now
+            self._squares[counterpart.name] = steps + 1, squares
+            step = max(largest(change), counterpart.record.rate or 0) if counterpart.changes else 0
+            allowance += step * (noise.absolute / squares.sqrt()).nan_to_num(2).clamp(max=2)
+
+        earlier = self._linker.slack.get(counterpart.name, Tolerance())
+        absolute = max(earlier.absolute, tolerance.absolute + tolerance.relative * largest(change))
+        widest = allowance
+        if earlier.allowance is not None and earlier.allowance.shape == allowance.shape:
+            widest = allowance.maximum(earlier.allowance)
+            if counterpart.record.optimizer is None:
+                # The reference goes on from master weights of its own, which keep the rounding of earlier steps.
+                allowance = widest = allowance + earlier.allowance
+        self._linker.slack[counterpart.name] = Tolerance(0, absolute, widest)
+        return dataclasses.replace(tolerance, allowance=allowance)
+
+    def _settle(
+        self,
+        link: Link,
+        target: Target,
+        changes: list[Piece],
+        gradients: Target | None,
+        settled: dict[tuple[str, int], _engine.Site],
+    ) -> Sites:
+        """The pieces of a constant fit anywhere, so the step has to tell where they lie."""
+
+        def candidates() -> Iterator[Sites]:
+            yield [_like_sibling(holding, link, settled) for holding in link.holdings]
+            yield link.sites
+            pieces = [holding.gradient for holding in link.holdings if holding.gradient]
+            if gradients and len(pieces) == len(changes):
+                yield gradients.locate(pieces)
+            yield target.locate(changes)
+            yield tile(target.whole.shape, changes)
+
+        before = self._linker.target(link.counterpart, link.holdings)
+        fallback = None
+        for sites in candidates():
+            if (
+                not all(sites)
+                or before.misfits(link.pieces, sites)
+                or (link.covered and not target.is_covered_by(sites))
+            ):
+                continue
+            if not target.misfits(changes, sites):
+                return sites
+            fallback = fallback or sites
+        return fallback or link.sites
+
+
+def _like_sibling(holding: Holding, link: Link, settled: dict[tuple[str, int], _engine.Site]) -> _engine.Site | None:
+    """A bias is cut as the weight of its module is."""
+    site = settled.get((holding.record.name.rpartition(".")[0], holding.ranks[0]))
+    whole, shape = link.counterpart.before.shape, holding.before.tensor.shape
+    if site is None or len(shape) != 1 or len(whole) != 1:
+        return None
+    cuts = (indices for size, indices in zip(site.view, site.indices) if (size, len(indices)) == (whole[0], shape[0]))
+    return next((_engine.Site(whole, [indices]) for indices in cuts), None)
+
+
+def _compare_gradient(outcome: Outcome, target: Target) -> None:
+    link, record = outcome.link, outcome.link.counterpart.record
+    held = [(holding, site) for holding, site in zip(link.holdings, link.sites) if holding.gradient]
+    # Where each rank steps some of the weights, only the owner's gradient need be complete.
+    final = [(holding, site) for holding, site in held if holding.record.gradient_is_final]
+    held = final or held
+    if not held or (not record.gradient_is_final and len(link.counterpart.variants[0].ranks) > 1):
+        return
+    pieces, sites = [holding.gradient for holding, _ in held if holding.gradient], [site for _, site in held]
+    same_step = all((h.record.optimizer, h.record.rate) == (record.optimizer, record.rate) for h, _ in held)
+    outcome.gradient_is_final = bool(final) and record.gradient_is_final and same_step
+    outcome.gradient = target.compare(pieces, sites)
+    outcome.gradient_compared = outcome.gradient_is_final or outcome.gradient is None or outcome.gradient.is_pending
+    if outcome.gradient is None or outcome.gradient.cause == "scaled":
+        outcome.proportion = outcome.gradient.factor if outcome.gradient else 1
+    elif len(pieces) > 1:
+        alone = [target.compare([piece], [site]) for piece, site in zip(pieces[:16], sites)]
+        if all(one is None or one.cause == "scaled" for one in alone):
+            outcome.proportion = alone[0].factor if alone[0] else 1

@@ -1,0 +1,350 @@
+"""Watches one rank of a script, and tells the judge what it computed in each period."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import traceback
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+from torch.distributed.device_mesh import DeviceMesh
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from ..torch.nests import tensors_in
+from . import _private
+from .dropout import Dropout
+from .dtensor_steps import StepRecorder
+from .models import Census, Model, Watched
+from .module_calls import Recorder
+from .places import user_place
+from .progress import Progress, copy_of, wrap
+from .protocol import NUDGED, REFERENCE, SUBJECT, Channel, Position, Setup
+from .records import Adoption, Opening, Weight
+from .values import nudged
+
+
+def watch(channel: Channel, setup: Setup) -> RankWatcher:
+    return RankWatcher(channel, setup)
+
+
+class RankWatcher:
+    def __init__(self, channel: Channel, setup: Setup) -> None:
+        self._channel, self._setup = channel, setup
+        self._thread = threading.get_ident()
+        self._progress = Progress()
+        self._census = Census()
+        self._recorder = Recorder(self._progress)
+        self._dropout = Dropout(self._progress, self._recorder.outermost_inputs, unapplied=setup.reference_ranks > 0)
+        self._steps = StepRecorder(self._progress) if channel.launch == SUBJECT else None
+        self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
+        self._updates = 0
+        self._finished = self._intercepts = False
+        self._forget_models()
+
+        wrap(nn.Module, "__call__", self._call_module)
+        wrap(torch.autograd, "backward", self._go_backward)
+        wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
+        register_optimizer_step_pre_hook(self._before_step)
+        register_optimizer_step_post_hook(self._after_step)
+        if channel.launch == SUBJECT:
+            # Seeing every op has a price, which a script without DTensors need not pay.
+            wrap(DeviceMesh, "__init__", self._make_mesh)
+        else:
+            self._intercept()
+
+    def _forget_models(self) -> None:
+        self._models: list[Model] = []
+        #: By the id of a module that they keep alive.
+        self._names: dict[int, tuple[Model, str]] = {}
+        # The weights whose gradient an optimizer has taken since the last backward pass.
+        self._stepped: set[Watched] = set()
+
+    # What the host of the rank calls.
+
+    def position(self) -> Position:
+        return self._progress.position()
+
+    def communicates(self, ranks: tuple[int, ...], call: str, dtype: Any) -> Position:
+        progress, period = self._progress, self._progress.period
+        progress.collectives += 1
+        if "reduce" in call:
+            period.groups.add(tuple(sorted(ranks)))
+            period.reductions += 1
+        period.sends |= any(word in call for word in ("send", "recv", "all_to_all"))
+        period.communicates_in_forward |= bool(progress.modules) and "broadcast" not in call
+        if progress.trains:
+            progress.note_dtype(dtype)
+        return progress.position()
+
+    def flush(self) -> None:
+        if self._steps and self._steps.steps:
+            steps, self._steps.steps = self._steps.steps, []
+            self._channel.tell(steps)
+
+    def finish(self, stopped: bool = False) -> None:
+        if not self._finished:
+            self._finished = True
+            self._notice_update_by_hand()
+            self._progress.period.is_last, self._progress.period.stopped = True, stopped
+            self._send_period()
+
+    # Ops.
+
+    def _make_mesh(self, original: Any, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        self._intercept()
+
+    def _intercept(self) -> None:
+        if not self._intercepts:
+            self._intercepts = True
+            _private.intercept_from_now_on(self._run_op)
+
+    def _run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
+        def run() -> tuple[Any, bool]:
+            if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
+                return op(*args, **kwargs), False
+            state = torch.get_rng_state()
+            result = op(*args, **kwargs)
+            return result, kwargs.get("generator") is not None or not torch.equal(state, torch.get_rng_state())
+
+        if self._steps:
+            return self._steps.run(op, args, kwargs, run)
+        result, drew = run()
+        progress = self._progress
+        if progress.trains or progress.modules:
+            for tensor in tensors_in(result):
+                progress.note_dtype(tensor.dtype)
+        in_pass = progress.modules or (progress.trains and not progress.went_backward)
+        if drew and not self._dropout.drawing and (in_pass or progress.optimizers_running):
+            progress.period.drew_at = progress.period.drew_at or user_place()
+        return result
+
+    # Modules.
+
+    def _is_off(self) -> bool:
+        if self._finished or self._progress.paused or threading.get_ident() != self._thread:
+            return True
+        return _private.in_backward() or _private.is_traced()  # Checkpointing runs modules again in the backward pass.
+
+    @contextlib.contextmanager
+    def _paused(self) -> Iterator[None]:
+        self._progress.paused += 1
+        try:
+            yield
+        finally:
+            self._progress.paused -= 1
+
+    def _call_module(self, original: Any, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        progress = self._progress
+        if self._is_off():
+            return original(module, *args, **kwargs)
+        if not progress.modules:
+            if _is_dry_run(args, kwargs):
+                with self._paused():
+                    return original(module, *args, **kwargs)
+            self._begin_pass(module)
+        model, name = self._names.get(id(module), (None, f"<{type(module).__name__}>"))
+        index = model.index if model else -1
+        if model:
+            model.ran.add(id(module))
+        # The outermost of several wrappers stands for all, and a module made on the spot for none.
+        is_recorded = self._setup.reference_ranks > 0 or not progress.modules
+        is_recorded = is_recorded and not self._recorder.is_inside(index, name) and bool(model or not progress.modules)
+        progress.modules.append(name if model else None)
+        progress.mark_origin(user_place())
+        try:
+            if not is_recorded:
+                return original(module, *args, **kwargs)
+            return self._recorder.run(module, index, name, lambda: original(module, *args, **kwargs), args, kwargs)
+        finally:
+            progress.modules.pop()
+            progress.mark_origin(user_place())
+
+    def _begin_pass(self, module: nn.Module) -> None:
+        progress, trains = self._progress, torch.is_grad_enabled()
+        model = self._names[id(module)][0] if id(module) in self._names else None
+        if model is None:
+            found = Model(self._census.root_of(module), 0)
+            known = {id(tensor) for other in self._models for tensor in other.parameters()}
+            is_part = all(id(tensor) in known for tensor in found.parameters())
+            if not found.parameters() or (is_part and not trains):
+                return
+        if trains:
+            self._notice_update_by_hand()
+        # An evaluation of what was just trained still belongs to the period, as it may run on one rank alone.
+        if progress.period.updated_at and (trains or model is None or not model.trains):
+            self._end_period()
+            model = None
+        elif model is None and is_part:
+            return
+        if model is None:
+            model = Model(self._census.root_of(module), len(self._models))
+            self._models.append(model)
+            for name, member in model.modules:
+                self._names.setdefault(id(member), (model, name))
+            self._open(model)
+        elif trains and not model.trains:
+            self._reopen(model)
+        model.trains |= trains
+        progress.trains |= trains
+
+    def _open(self, model: Model) -> None:
+        for name in model.read_weights():
+            self._progress.period.unchecked.add((name, "it had no values to read when its model began to run"))
+        self._adopt(model)
+
+    def _reopen(self, model: Model) -> None:
+        """Weights may have been set since a first evaluation, which then says nothing."""
+        earlier = {weight.record.name: weight.record.before.local for weight in model.weights}
+        self._open(model)
+        with _private.unseen():
+            records = [weight.record for weight in model.weights if weight.record.name in earlier]
+            if self._channel.launch == SUBJECT and not all(earlier[r.name].equal(r.before.local) for r in records):
+                for call in self._progress.period.calls:
+                    call.outputs = {}
+
+    def _adopt(self, model: Model) -> None:
+        launch = self._channel.launch
+        if launch == SUBJECT:
+            return
+        records = [weight.record for weight in model.weights]
+        adoption: Adoption = self._channel.ask(Opening(model.index, records if launch == REFERENCE else []))
+        if adoption.stop:
+            self._finished = True
+            self._channel.stop()
+        for position, weight in enumerate(model.weights):
+            local = _private.local_of(weight.tensor)
+            with _private.unseen():
+                value = adoption.values.get(position, weight.record.before.local)
+                if local is None or value.shape != local.shape or local.layout != torch.strided:
+                    continue
+                if launch == NUDGED and not weight.record.is_buffer:
+                    value = nudged(value, adoption.nudge)
+                if not value.equal(weight.record.before.local):
+                    with torch.inference_mode(local.is_inference()):
+                        local.data.copy_(value)
+                    weight.record.before.local = value
+
+    # Updates.
+
+    def _weights(self) -> Iterator[Watched]:
+        for model in self._models:
+            model.refresh()
+            yield from model.weights
+
+    def _go_backward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._is_off():
+            return original(*args, **kwargs)
+        if self._progress.period.updated_at and not any(model.modules for model in self._models):
+            self._end_period()
+        result = original(*args, **kwargs)
+        self._progress.trains = self._progress.went_backward = True
+        self._stepped.clear()
+        # Of a weight that no optimizer holds, the gradient may be gone by the time of the update.
+        groups = (group for optimizer in self._optimizers for group in optimizer.param_groups)
+        held = {id(tensor) for group in groups for tensor in group["params"]}
+        for weight in self._weights():
+            if id(weight.tensor) not in held or self._progress.optimizers_running:
+                _take_gradient(weight, is_final=False)
+        return result
+
+    def _make_optimizer(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(optimizer, *args, **kwargs)
+        self._optimizers.add(optimizer)
+
+    def _before_step(self, optimizer: Any, *_: Any) -> None:
+        progress = self._progress
+        progress.optimizers_running += 1
+        if progress.optimizers_running > 1 or not progress.trains or self._finished:
+            return
+        groups = {id(tensor): (tensor, group) for group in optimizer.param_groups for tensor in group["params"]}
+        if not self._models:
+            self._watch_loose([tensor for tensor, _ in groups.values()])
+        is_stock = type(optimizer).__module__.startswith("torch.optim.")
+        for weight in self._weights():
+            if weight in self._stepped or (id(weight.tensor) not in groups and weight.record.optimizer):
+                continue
+            _take_gradient(weight, is_final=is_stock and id(weight.tensor) in groups)
+            if id(weight.tensor) in groups:
+                self._stepped.add(weight)
+                rate = groups[id(weight.tensor)][1].get("lr")
+                weight.record.optimizer = type(optimizer).__name__
+                weight.record.rate = float(rate) if isinstance(rate, (int, float, torch.Tensor)) else None
+
+    def _watch_loose(self, tensors: list[torch.Tensor]) -> None:
+        """The script calls no module, so its model is what the optimizer holds."""
+        model, names = Model(None, 0), self._census.names_of_parameters()
+        for position, tensor in enumerate(tensors):
+            if before := copy_of(tensor):
+                model.weights.append(Watched(tensor, Weight(0, [names.get(id(tensor), f"params[{position}]")], before)))
+        self._models.append(model)
+        self._adopt(model)
+
+    def _after_step(self, *_: Any) -> None:
+        progress = self._progress
+        progress.optimizers_running -= 1
+        # Libraries step an optimizer on dummies to create its state, before any pass.
+        if progress.optimizers_running == 0 and progress.trains:
+            progress.period.updated_at = progress.period.updated_at or user_place()
+            progress.epoch += 1
+
+    def _notice_update_by_hand(self) -> None:
+        progress = self._progress
+        if self._optimizers or not progress.went_backward or progress.period.updated_at:
+            return
+        for weight in self._weights():
+            local, before = _private.local_of(weight.tensor), weight.record.before.local
+            with _private.unseen():
+                is_alike = local is not None and (local.shape, local.dtype) == (before.shape, before.dtype)
+                if is_alike and not weight.record.is_buffer and not before.equal(local):
+                    progress.period.updated_at = None, None
+                    progress.epoch += 1
+                    return
+
+    def _end_period(self) -> None:
+        self._updates += 1
+        if self._updates == self._setup.steps:
+            self.finish(stopped=True)
+            self._channel.stop()
+        self._send_period()
+        self._progress.next_period()
+        self._recorder.clear()
+        self._forget_models()
+
+    def _send_period(self) -> None:
+        period = self._progress.period
+        period.epoch = self._progress.epoch
+        self._recorder.add_up_gradients()
+        for weight in self._weights():
+            record = weight.record
+            if not period.updated_at:
+                _take_gradient(weight, is_final=False)
+            record.after = copy_of(weight.tensor)
+            ran = self._models[record.model].ran
+            record.used = record.gradient is not None or any(id(module) in ran for module, _ in weight.owners)
+            period.weights.append(record)
+        self.flush()
+        # The judge holds back a launch that runs ahead, so that periods do not pile up.
+        if self._channel.launch == SUBJECT and not period.is_last:
+            self._channel.ask(period)
+        else:
+            self._channel.tell(period)
+
+
+def _take_gradient(weight: Watched, is_final: bool) -> None:
+    tensor = weight.tensor
+    gradient = tensor.grad if tensor.is_leaf else None
+    if gradient is None:
+        # Megatron and its kin accumulate there, in a wider dtype.
+        gradient, is_final = getattr(tensor, "main_grad", None), False
+    if isinstance(gradient, torch.Tensor) and not weight.record.is_buffer:
+        weight.record.gradient, weight.record.gradient_is_final = copy_of(gradient), is_final
+
+
+def _is_dry_run(args: Any, kwargs: Any) -> bool:
+    is_meta = any(tensor.is_meta for tensor in tensors_in((args, kwargs)))
+    return is_meta or any(frame.f_code.co_name in _private.DRY_RUNS for frame, _ in traceback.walk_stack(None))
