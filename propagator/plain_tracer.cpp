@@ -7,6 +7,9 @@
 namespace shardsim {
 namespace {
 
+/// A longer chain of views is not followed anew for each read and write.
+constexpr int64_t kLinksFollowed = 8;
+
 /// Counts the calls that are open on this thread, and so ends a decomposition that leads back to itself.
 class NestingGuard {
  public:
@@ -46,6 +49,9 @@ PlainTracer::Entry PlainTracer::view_entry(TensorRef base, const Call& call, siz
   step->call = call.as_meta();
   step->output = output;
   step->previous = viewed.chain;
+  step->depth = viewed.chain ? viewed.chain->depth + 1 : 1;
+  step->changes_dtype = (viewed.chain && viewed.chain->changes_dtype) ||
+                        (viewed.value.defined() && value.dtype() != viewed.value.dtype());
   return {std::move(value), viewed.memory, std::move(step), viewed.memory->version};
 }
 
@@ -74,21 +80,54 @@ void PlainTracer::set_random_key(uint64_t key) {
   random_calls_ = 0;
 }
 
+Tensor PlainTracer::apply(const ViewStep& step, Tensor tensor) const {
+  Tensors inputs = step.call.tensors();
+  inputs[0] = std::move(tensor);
+  return evaluate(registry_, step.call.with_tensors(std::move(inputs)))[step.output];
+}
+
 Tensor PlainTracer::follow(const ViewStep* last, Tensor tensor) const {
   std::vector<const ViewStep*> steps;
   for (; last != nullptr; last = last->previous.get()) steps.push_back(last);
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    Tensors inputs = (*step)->call.tensors();
-    inputs[0] = std::move(tensor);
-    tensor = evaluate(registry_, (*step)->call.with_tensors(std::move(inputs)))[(*step)->output];
-  }
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) tensor = apply(**step, std::move(tensor));
   return tensor;
+}
+
+// The same views of a tensor of positions tell where each element lives.
+Tensor PlainTracer::positions_of(const Entry& view) const {
+  const Shape& shape = view.memory->whole.shape();
+  if (view.chain->depth <= kLinksFollowed) return follow(view.chain.get(), Tensor::iota(shape));
+  std::vector<ViewStep*> steps;
+  for (ViewStep* step = view.chain.get(); step != nullptr && !step->positions.defined(); step = step->previous.get())
+    steps.push_back(step);
+  for (auto next = steps.rbegin(); next != steps.rend(); ++next) {
+    ViewStep& step = **next;
+    step.origin = step.previous ? step.previous->origin : Tensor::iota(shape);
+    step.positions = apply(step, step.previous ? step.previous->positions : step.origin);
+  }
+  return view.chain->positions;
+}
+
+Tensor PlainTracer::remake(const Entry& view) const {
+  const Tensor& whole = view.memory->whole;
+  if (!view.chain || view.chain->depth <= kLinksFollowed || view.chain->changes_dtype)
+    return follow(view.chain.get(), whole);
+  const Tensor positions = positions_of(view);
+  if (positions.numel() == 0) return Tensor::empty(positions.shape(), whole.dtype());
+  if (positions.shares_storage(view.chain->origin))
+    return whole.contiguous().as_strided(positions.shape(), positions.strides(), positions.at(0).to_int());
+  const Tensor source = whole.contiguous();
+  const int64_t width = item_size(whole.dtype());
+  const Tensor gathered = Tensor::empty(positions.shape(), whole.dtype());
+  std::byte* to = gathered.data();
+  for (const int64_t position : positions.to_integers()) to = std::copy_n(source.data() + position * width, width, to);
+  return gathered;
 }
 
 Tensor PlainTracer::value(TensorRef tensor) {
   Entry& held = entry(tensor);
   if (held.version != held.memory->version) {
-    held.value = follow(held.chain.get(), held.memory->whole);
+    held.value = remake(held);
     held.version = held.memory->version;
   }
   return held.value;
@@ -110,8 +149,7 @@ void PlainTracer::write(TensorRef target, const Tensor& output) {
   if (mode_ == Mode::metadata) return;
   if (!held.chain) return replace_base_value(target, cast);
   const Tensor& base = held.memory->whole;
-  // The same views of a tensor of positions tell where each element lives.
-  const std::vector<int64_t> positions = follow(held.chain.get(), Tensor::iota(base.shape())).to_integers();
+  const std::vector<int64_t> positions = positions_of(held).to_integers();
   const Tensor source = cast.contiguous();
   const int64_t width = item_size(source.dtype());
   Tensor whole = base.clone();

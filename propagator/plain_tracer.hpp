@@ -56,6 +56,12 @@ class PlainTracer : public CallDriver {
     Call call;
     size_t output = 0;
     std::shared_ptr<ViewStep> previous;
+    int64_t depth = 0;
+    /// Whether this link or an earlier one does, so that elements have no one position.
+    bool changes_dtype = false;
+    /// Kept for long chains: the same views of `origin`, which holds the positions of the memory's elements.
+    Tensor positions;
+    Tensor origin;
 
     ~ViewStep();
   };
@@ -71,7 +77,10 @@ class PlainTracer : public CallDriver {
   Entry& entry(TensorRef tensor) { return entries_[static_cast<size_t>(tensor.id)]; }
   Entry view_entry(TensorRef base, const Call& call, size_t output, Tensor value);
   TensorRef keep(Entry made);
+  Tensor apply(const ViewStep& step, Tensor tensor) const;
   Tensor follow(const ViewStep* last, Tensor tensor) const;
+  Tensor positions_of(const Entry& view) const;
+  Tensor remake(const Entry& view) const;
   std::vector<Entry> run(const Call& call, const std::vector<TensorRef>& inputs);
   std::vector<Entry> run_decomposition(const Call& call, const std::vector<TensorRef>& inputs);
   Refs dispatch(const BaseCall& base, const Refs& refs) override;

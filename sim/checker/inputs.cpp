@@ -4,9 +4,9 @@
 #include <cmath>
 #include <set>
 
-#include "sim/checker/body.hpp"
 #include "sim/checker/numbers.hpp"
 #include "sim/runtime/split.hpp"
+#include "sim/verify/body.hpp"
 
 namespace shardsim {
 namespace {

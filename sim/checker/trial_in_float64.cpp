@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "propagator/evaluate.hpp"
-#include "sim/checker/body.hpp"
 #include "sim/checker/trial.hpp"
+#include "sim/verify/body.hpp"
 #include "tensor/parallel.hpp"
 
 namespace shardsim {

@@ -1,20 +1,89 @@
 #include "sim/runtime/aliasing.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "tensor/loop.hpp"
 
 namespace shardsim {
+
+/// Where a view's pieces lie in those of an ancestor, if these are contiguous.
+struct DistributedTensor::Shortcut {
+  /// Null where making the view moved or copied data.
+  DistributedTensor* anchor = nullptr;
+  /// For each rank, the shape and strides, and the first element.
+  Tensors metas = {};
+  std::vector<int64_t> offsets = {};
+
+  Tensors windows_of(const Tensors& pieces) const {
+    Tensors windows;
+    for (size_t i = 0; i < pieces.size(); ++i)
+      windows.push_back(pieces[i].as_strided(metas[i].shape(), metas[i].strides(), offsets[i]));
+    return windows;
+  }
+};
+
 namespace {
 
 using View = DistributedTensor::View;
+using Shortcut = DistributedTensor::Shortcut;
 using Request = Executor::Request;
+
+/// A chain up to this long is followed link by link, each of which the judge sees.
+constexpr int64_t kLinksFollowed = 8;
 
 Tensors view_pieces(Executor& executor, const View& view, const Tensors& source) {
   return std::move(executor.run_local(view.call, view.parent->spec.mesh, *view.decision, {&source})[view.output]);
 }
 
+/// A shortcut to `anchor`, by way of `above` if the view's parent is not the anchor itself.
+Shortcut measure(Executor& executor, const View& view, DistributedTensor& anchor, const Shortcut* above) {
+  Tensors buffers;
+  for (const Tensor& piece : anchor.pieces) buffers.push_back(Tensor::empty(piece.shape(), piece.dtype()));
+  Shortcut shortcut{&anchor};
+  const Tensors windows = view_pieces(executor, view, above != nullptr ? above->windows_of(buffers) : buffers);
+  for (size_t i = 0; i < windows.size(); ++i) {
+    const Tensor& window = windows[i];
+    const bool is_empty = window.numel() == 0;
+    if (window.dtype() != buffers[i].dtype() || (!is_empty && !window.shares_storage(buffers[i]))) return {};
+    shortcut.metas.push_back(window.as_meta());
+    shortcut.offsets.push_back(is_empty ? 0 : (window.data() - buffers[i].data()) / item_size(window.dtype()));
+  }
+  return shortcut;
+}
+
+/// Null for a view that is reached through its parent.
+const Shortcut* shortcut_of(Executor& executor, DistributedTensor& tensor) {
+  if (tensor.view->depth <= kLinksFollowed) return nullptr;
+  std::vector<View*> unmeasured;
+  for (DistributedTensor* link = &tensor; link->view && !link->view->shortcut; link = link->view->parent.get())
+    unmeasured.push_back(&*link->view);
+  for (auto next = unmeasured.rbegin(); next != unmeasured.rend(); ++next) {
+    View& view = **next;
+    Shortcut shortcut;
+    if (view.source == view.parent) {
+      const Shortcut* above = view.parent->view ? view.parent->view->shortcut.get() : nullptr;
+      if (above != nullptr && above->anchor != nullptr) shortcut = measure(executor, view, *above->anchor, above);
+      if (shortcut.anchor == nullptr) shortcut = measure(executor, view, *view.parent, nullptr);
+    }
+    view.shortcut = std::make_shared<const Shortcut>(std::move(shortcut));
+  }
+  return tensor.view->shortcut->anchor != nullptr ? tensor.view->shortcut.get() : nullptr;
+}
+
+void remake_by_shortcut(Executor& executor, DistributedTensor& tensor, const Shortcut& shortcut) {
+  Tensors dense;
+  for (const Tensor& piece : shortcut.anchor->pieces) dense.push_back(piece.contiguous());
+  tensor.pieces = shortcut.windows_of(dense);
+  tensor.version = *tensor.writes;
+  if (executor.records_steps()) executor.record({.kind = Step::Kind::show, .outputs = {snapshot_of(tensor)}});
+}
+
 void remake(Executor& executor, DistributedTensor& tensor) {
+  if (const Shortcut* shortcut = shortcut_of(executor, tensor)) return remake_by_shortcut(executor, tensor, *shortcut);
   View& view = *tensor.view;
   if (view.source != view.parent)
     view.source = executor.redistribute(*view.parent, view.decision->inputs[0], Request::bookkeeping);
@@ -44,12 +113,13 @@ void copy_changes(const Tensor& window, const Tensor& before, const Tensor& afte
   });
 }
 
-/// The pieces of the view's source once the view holds `pieces`.
-Tensors scatter_into_source(Executor& executor, const DistributedTensor& tensor, const Tensors& pieces) {
+/// The pieces of the view's source, or of its shortcut's anchor, once the view holds `pieces`.
+Tensors scatter(Executor& executor, const DistributedTensor& tensor, const Shortcut* shortcut, const Tensors& pieces) {
   const View& view = *tensor.view;
   Tensors source;
-  for (const Tensor& piece : view.source->pieces) source.push_back(piece.clone());
-  const Tensors windows = view_pieces(executor, view, source);
+  for (const Tensor& piece : shortcut != nullptr ? shortcut->anchor->pieces : view.source->pieces)
+    source.push_back(piece.clone());
+  const Tensors windows = shortcut != nullptr ? shortcut->windows_of(source) : view_pieces(executor, view, source);
   for (size_t i = 0; i < source.size(); ++i) {
     if (windows[i].numel() == 0) continue;
     if (!windows[i].shares_storage(source[i]))
@@ -75,40 +145,46 @@ void attach_view(DistributedTensor& tensor, View view) {
   if (!view.parent->writes) view.parent->writes = std::make_shared<int64_t>(0);
   tensor.writes = view.parent->writes;
   tensor.version = *tensor.writes;
+  const DistributedTensor& parent = *view.parent;
+  view.base = &parent.base();
+  view.depth = parent.view ? parent.view->depth + 1 : 1;
+  view.repeats = repeats_elements(tensor.spec.meta) || (parent.view && parent.view->repeats);
+  view.hides_repeats =
+      hides_repeats(parent) ||
+      (repeats_elements(parent.spec.meta) && places_in_memory(tensor.spec.meta) > places_in_memory(parent.spec.meta));
   tensor.view = std::move(view);
 }
 
 void refresh(Executor& executor, DistributedTensor& tensor) {
   std::vector<DistributedTensor*> stale;
-  for (DistributedTensor* link = &tensor; link->is_stale(); link = link->view->parent.get()) stale.push_back(link);
+  for (DistributedTensor* link = &tensor; link->is_stale();) {
+    stale.push_back(link);
+    const Shortcut* shortcut = shortcut_of(executor, *link);
+    link = shortcut != nullptr ? shortcut->anchor : link->view->parent.get();
+  }
   for (auto link = stale.rbegin(); link != stale.rend(); ++link) remake(executor, **link);
 }
 
-bool hides_repeats(const DistributedTensor& tensor) {
-  for (const DistributedTensor* link = &tensor; link->view; link = link->view->parent.get()) {
-    const Tensor& parent = link->view->parent->spec.meta;
-    if (repeats_elements(parent) && places_in_memory(link->spec.meta) > places_in_memory(parent)) return true;
-  }
-  return false;
-}
+bool hides_repeats(const DistributedTensor& tensor) { return tensor.view && tensor.view->hides_repeats; }
 
 void write(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {
   refresh(executor, target);
   std::vector<DistributedTensor*> chain;
-  bool repeats = false;
+  const bool repeats = target.view && target.view->repeats;
   bool extremes = value.base().holds_extremes;
   Tensors pieces = value.pieces;
   DistributedTensor* link = &target;
-  for (; link->view; link = link->view->parent.get()) {
+  while (link->view) {
     const View& view = *link->view;
-    Tensors source = scatter_into_source(executor, *link, pieces);
+    const Shortcut* shortcut = shortcut_of(executor, *link);
+    Tensors source = scatter(executor, *link, shortcut, pieces);
     link->pieces = std::move(pieces);
     if (view.source != view.parent) view.source->pieces = source;
     pieces = executor.move_pieces(view.source->spec, std::move(source), target.label, view.parent->spec.placements,
                                   Request::bookkeeping);
-    repeats = repeats || repeats_elements(link->spec.meta);
     extremes = extremes || pads_with_extremes(view.source->spec.placements, view.parent->spec.placements);
     chain.push_back(link);
+    link = shortcut != nullptr ? shortcut->anchor : view.parent.get();
   }
   link->holds_extremes = link->holds_extremes || extremes;
   link->pieces = std::move(pieces);

@@ -51,6 +51,13 @@ std::vector<int> ids_of(const std::vector<DistributedTensor::Ptr>& tensors) {
   return ids;
 }
 
+/// Whether a call of it may be anything but itself once it is lowered.
+bool is_variant_or_writes(const Op& op) {
+  const auto is_written = [](const Parameter& argument) { return argument.written; };
+  return op.base != nullptr || !op.also_writes.empty() ||
+         std::any_of(op.schema.arguments.begin(), op.schema.arguments.end(), is_written);
+}
+
 /// False for a view, and for an op whose inner calls do the work.
 bool computes(const Op& op) { return !op.is_view && op.origin != Origin::decomposition; }
 
@@ -133,6 +140,30 @@ TensorRef Dispatcher::redistribute(TensorRef tensor, const Placements& placement
   Ptr moved = executor_.redistribute(source, target, Request::spelled_out);
   moved->label.clear();
   return keep(std::move(moved));
+}
+
+Value Dispatcher::invoke(Binding binding) {
+  if (!executor_.records_steps() || !is_variant_or_writes(*binding.op)) return CallDriver::invoke(std::move(binding));
+  // The judge is told the call as it is written, so that it need not trust its lowering.
+  Values arguments = binding.arguments;
+  const Refs refs = assign_slots(arguments);
+  const auto held_ids = [&] {
+    std::vector<int> ids;
+    for (const TensorRef ref : refs) ids.push_back(held(ref).id);
+    return ids;
+  };
+  Tensors metas;
+  for (const TensorRef ref : refs) metas.push_back(meta(ref));
+  executor_.record({.kind = Step::Kind::enter,
+                    .inputs = held_ids(),
+                    .call = Call(*binding.op, std::move(arguments), std::move(metas))});
+  const bool returns = !binding.op->schema.results.empty();
+  Value result = CallDriver::invoke(std::move(binding));
+  Step left{.kind = Step::Kind::leave, .inputs = held_ids()};
+  for (const Value& item : result.is_list() ? result.items() : Values(returns ? 1 : 0, result))
+    left.parts.push_back(item.is_tensor() ? held(item.tensor()).id : -1);
+  executor_.record(std::move(left));
+  return result;
 }
 
 Query Dispatcher::make_query(const BaseCall& base, const std::vector<TensorRef>& refs, Ptrs& inputs) {
@@ -312,14 +343,14 @@ Dispatcher::Ptrs Dispatcher::run_composite(const Query& query, const std::shared
     refresh(executor_, *output);
     if (op.built_in && !is_inside_kernel()) measure_again(*output);
   }
+  if (!executor_.records_steps()) return outputs;
   // The op's own kernel is the reference, while the judge still has the inputs as they were.
-  if (op.kernel && (writes_ == writes_before || lower(query.call)[0].writes.empty())) {
-    executor_.record({.kind = Step::Kind::composite,
-                      .inputs = ids_of(brought),
-                      .call = query.call,
-                      .decision = decision,
-                      .parts = ids_of(outputs)});
-  }
+  executor_.record({.kind = Step::Kind::composite,
+                    .inputs = ids_of(brought),
+                    .call = query.call,
+                    .decision = decision,
+                    .parts = ids_of(outputs),
+                    .has_reference = op.kernel && (writes_ == writes_before || lower(query.call)[0].writes.empty())});
   return outputs;
 }
 

@@ -41,6 +41,7 @@ class Dispatcher : public CallDriver {
   bool is_inside_kernel() const { return kernel_depth_ > 0; }
 
   const Registry& registry() const override { return executor_.runtime().propagator.registry(); }
+  Value invoke(Binding binding) override;
   TensorRef redistribute(TensorRef tensor, const Placements& placements) override;
   Tensor meta(TensorRef tensor) const override { return held(tensor).spec.meta; }
   void release(TensorRef tensor) override { tensors_[static_cast<size_t>(tensor.id)].reset(); }

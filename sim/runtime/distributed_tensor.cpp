@@ -18,7 +18,7 @@ DistributedTensor::~DistributedTensor() {
 
 const DistributedTensor& DistributedTensor::base() const {
   const DistributedTensor* tensor = this;
-  while (tensor->view) tensor = tensor->view->parent.get();
+  while (tensor->view) tensor = tensor->view->base != nullptr ? tensor->view->base : tensor->view->parent.get();
   return *tensor;
 }
 

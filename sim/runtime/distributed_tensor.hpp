@@ -23,6 +23,8 @@ struct TensorLedger {
 struct DistributedTensor {
   using Ptr = std::shared_ptr<DistributedTensor>;
 
+  struct Shortcut;
+
   /// How a view came from the tensor before it in its chain.
   struct View {
     Ptr parent;
@@ -31,6 +33,14 @@ struct DistributedTensor {
     Call call;
     std::shared_ptr<const Decision> decision;
     int output = 0;
+
+    // What holds of the chain up to here, so that nothing need walk it.
+    const DistributedTensor* base = nullptr;
+    int64_t depth = 0;
+    bool repeats = false;
+    bool hides_repeats = false;
+    /// Found when it is first needed.
+    std::shared_ptr<const Shortcut> shortcut = {};
   };
 
   DistributedTensor() = default;

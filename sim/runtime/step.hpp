@@ -31,6 +31,10 @@ struct Step {
     write,
     /// `outputs[0]` is shown again, and should be unchanged.
     show,
+    /// `call`, a variant or an op that writes, starts on `inputs` as it was written.
+    enter,
+    /// The latest such call has ended. Its slots now hold `inputs`, and it returned `parts`.
+    leave,
   };
 
   Kind kind = Kind::input;
@@ -45,6 +49,8 @@ struct Step {
   std::shared_ptr<const Plan> plan = {};
   /// The name of an input, or of a tensor that is shown.
   std::string name = {};
+  /// For a composite: whether the op has a kernel of its own, and its inputs are still as they were.
+  bool has_reference = true;
 };
 
 }  // namespace shardsim

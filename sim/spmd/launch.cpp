@@ -2,6 +2,7 @@
 
 #include "ops/builtin.hpp"
 #include "sim/runtime/wire.hpp"
+#include "sim/spmd/launch_judge.hpp"
 #include "sim/spmd/rank_state.hpp"
 
 namespace shardsim {
@@ -35,11 +36,16 @@ LaunchResult run_team(Transport& team, const Mesh& mesh, FunctionRef<void(Rank&)
   Scheduler scheduler(team, {mesh.world_size(), options.schedule, options.observer});
   std::vector<std::vector<int>> cohorts;
   for (const int rank : scheduler.hosted_ranks()) cohorts.push_back({rank});
+  LaunchJudge judge(propagator.registry());
   LaunchResult result;
   try {
     scheduler.run(
         cohorts,
-        [&](Cohort& cohort) { run_rank(*std::make_shared<RankState>(runtime, cohort, options.seed), function); },
+        [&](Cohort& cohort) {
+          const auto state = std::make_shared<RankState>(runtime, cohort, options.seed);
+          if (options.judge_values) state->judge = &judge;
+          run_rank(*state, function);
+        },
         [] {});
   } catch (const RunFailed& failed) {
     result.failure = failed.failure();
@@ -47,13 +53,19 @@ LaunchResult run_team(Transport& team, const Mesh& mesh, FunctionRef<void(Rank&)
     result.failure = {.kind = FailureKind::refused, .message = error.what()};
   }
   result.traffic = scheduler.traffic_received();
+  if (options.judge_values) judge.finish(team, result);
   return result;
 }
 
 }  // namespace
 
 std::string to_string(const LaunchResult& result) {
-  if (!result.failure) return fmt::format("all ranks finished, having moved {} bytes", result.traffic);
+  if (!result.failure) {
+    std::string text = fmt::format("all ranks finished, having moved {} bytes", result.traffic);
+    for (const auto& [subject, reason] : result.unchecked)
+      text += fmt::format("\n  unchecked: {}: {}", subject, reason);
+    return text;
+  }
   std::string text = fmt::format("{}: {}", to_string(result.failure->kind), result.failure->message);
   for (const auto& [label, detail] : result.failure->details) text += fmt::format("\n  {}: {}", label, detail);
   return text;
@@ -72,10 +84,12 @@ LaunchResult launch(Transport& job, const Mesh& mesh, FunctionRef<void(Rank&)> f
   for (const Bytes& message : job.gather(own.take())) traffic += WireReader(message).integer();
   WireWriter outcome;
   outcome.integer(traffic);
+  outcome.unchecked(result.unchecked);
   if (result.failure) outcome.failure(*result.failure);
   const Bytes message = job.broadcast(outcome.take());
   WireReader wire(message);
   result.traffic = wire.integer();
+  result.unchecked = wire.unchecked();
   if (!wire.at_end()) result.failure = wire.failure();
   return result;
 }

@@ -1,5 +1,6 @@
 #include "sim/runtime/local_shape.hpp"
 #include "sim/runtime/minority.hpp"
+#include "sim/spmd/launch_judge.hpp"
 #include "sim/spmd/rank_state.hpp"
 
 namespace shardsim {
@@ -33,14 +34,17 @@ DTensor RankState::wrap(const Value& result) {
 Value RankState::invoke(std::string_view op, const Values& positional, const Keywords& keywords, Site site) {
   // Counted by place, so that a call which only some ranks make does not shift the others' random values.
   const uint64_t place = mix(hash_text(site.file), static_cast<uint64_t>(site.line));
-  dispatcher.begin(site, mix(mix(seed, place), visits[place]++));
+  const uint64_t random_key = mix(mix(seed, place), visits[place]++);
+  dispatcher.begin(site, random_key);
   std::vector<TensorRef> refs;
   for (const Value& argument : positional) collect_tensors(argument, refs);
   for (const auto& [keyword, argument] : keywords) collect_tensors(argument, refs);
   for (const TensorRef ref : refs) {
     if (!handles.contains(ref.id)) refuse("{}: a tensor that it was given is gone, or another rank's", op);
   }
-  return dispatcher.call(op, positional, keywords);
+  Binding binding = dispatcher.registry().bind(op, positional, keywords);
+  return judge != nullptr ? judge->call(dispatcher, std::move(binding), random_key)
+                          : dispatcher.invoke(std::move(binding));
 }
 
 DTensor RankState::adopt(const TensorSpec& spec, const Tensor& piece, Site site) {
@@ -118,7 +122,9 @@ Tensor DTensor::full(Site site) const { return redistribute(replicated(spec().me
 DTensor DTensor::redistribute(const Placements& placements, Site site) const {
   RankState& own = state();
   own.dispatcher.begin(site, 0);
-  return own.wrap(own.dispatcher.redistribute(handle_->ref, placements));
+  const TensorRef moved = own.dispatcher.redistribute(handle_->ref, placements);
+  if (own.judge != nullptr) own.judge->moved(own.dispatcher, handle_->ref, moved);
+  return own.wrap(moved);
 }
 
 const DTensor& DTensor::named(std::string name) const {

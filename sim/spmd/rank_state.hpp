@@ -8,6 +8,8 @@
 
 namespace shardsim {
 
+class LaunchJudge;
+
 /// What stands behind a `Rank` and its tensors.
 struct RankState : std::enable_shared_from_this<RankState> {
   RankState(Runtime& runtime, Cohort& cohort, uint64_t seed)
@@ -29,6 +31,8 @@ struct RankState : std::enable_shared_from_this<RankState> {
   /// Random calls so far, by their place in the source.
   std::unordered_map<uint64_t, uint64_t> visits;
   std::unordered_map<int, std::weak_ptr<DTensor::Handle>> handles;
+  /// Null unless values are judged.
+  LaunchJudge* judge = nullptr;
 };
 
 }  // namespace shardsim

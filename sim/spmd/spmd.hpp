@@ -11,6 +11,7 @@
 #include "propagator/registry.hpp"
 #include "sim/runtime/failure.hpp"
 #include "sim/runtime/observer.hpp"
+#include "sim/runtime/unchecked.hpp"
 
 namespace shardsim {
 
@@ -93,14 +94,18 @@ struct LaunchOptions {
   /// Runs a process's ranks in orders drawn from this seed.
   std::optional<uint64_t> schedule = {};
   ProgressObserver* observer = nullptr;
+  /// Also holds the result of each call and redistribution to the same on whole tensors.
+  bool judge_values = false;
 };
 
 /// The same on every process.
 struct LaunchResult {
-  /// Ranks that disagreed, a deadlock, or the first exception that left a rank's function.
+  /// Ranks that disagreed, a deadlock, the first exception that left a rank's function, or a wrong result.
   std::optional<Failure> failure;
   /// Payload bytes that ranks received from each other.
   int64_t traffic = 0;
+  /// With `judge_values`, the calls that could not be judged.
+  std::vector<Unchecked> unchecked = {};
 };
 
 /// The failure's kind and message, then a line for each detail; or that all went well.

@@ -30,6 +30,7 @@ std::vector<int> ranks_along(const TensorSpec& spec, Placement::Kind kind, int r
 void add_first_difference(Failure& failure, const Tensor& odd, const Tensor& usual, int odd_rank, int usual_rank) {
   // Of a large replica in another process, only a digest is at hand.
   if (odd.shape() != usual.shape() || odd.dtype() != usual.dtype()) return;
+  if (is_complex(odd.dtype())) return add_first_difference(failure, as_real(odd), as_real(usual), odd_rank, usual_rank);
   for (int64_t i = 0; i < odd.numel(); ++i) {
     if (odd.at(i) == usual.at(i)) continue;
     failure.details = {{"element", fmt::format("{} of the piece", to_string(unravel(i, odd.shape())))},
@@ -112,7 +113,7 @@ std::optional<Failure> check_local_shapes(const TensorSpec& spec, const Tensors&
 Tensor join(const TensorSpec& spec, const std::vector<int>& ranks, const Tensors& parts) {
   if (parts.size() == 1) return parts[0];
   DType dtype = parts[0].dtype();
-  for (const Tensor& part : parts) dtype = promote_types(dtype, part.dtype());
+  for (const Tensor& part : parts) dtype = part.dtype() == dtype ? dtype : promote_types(dtype, part.dtype());
   Tensor whole = Tensor::empty(spec.meta.shape(), dtype);
   parallel_for(std::ssize(parts), whole.numel(), [&](int64_t i) {
     if (parts[i].numel() > 0)
@@ -122,6 +123,11 @@ Tensor join(const TensorSpec& spec, const std::vector<int>& ranks, const Tensors
 }
 
 }  // namespace
+
+bool has_pending_product(const Placements& placements) {
+  return std::any_of(placements.begin(), placements.end(),
+                     [](const Placement& placement) { return placement.is_partial(Reduction::product); });
+}
 
 int first_replica(const TensorSpec& spec, int rank) {
   int first = 0;
@@ -155,7 +161,8 @@ Assembled assemble(const TensorSpec& spec, const Tensors& pieces) {
     values[i] = std::move(part.value);
     magnitudes[i] = std::move(part.magnitude);
   });
-  return {join(spec, ranks, values), magnitudes[0].defined() ? join(spec, ranks, magnitudes) : Tensor(), pending};
+  return {join(spec, ranks, values), magnitudes[0].defined() ? join(spec, ranks, magnitudes) : Tensor(), pending,
+          has_pending_product(spec.placements)};
 }
 
 void require_shape(const TensorSpec& spec, const Tensor& want) {

@@ -17,7 +17,11 @@ struct Assembled {
   /// Where pieces were added or multiplied, the magnitude that rounding errors scale with; else undefined.
   Tensor magnitude = {};
   bool was_pending = false;
+  /// Whether the pieces were factors.
+  bool was_product = false;
 };
+
+bool has_pending_product(const Placements& placements);
 
 /// How many positions of wrong elements a failure lists.
 inline constexpr int64_t kWrongPositionsKept = 4096;

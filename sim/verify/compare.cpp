@@ -24,7 +24,10 @@ struct Suspect {
 };
 
 /// What underflow may lose in one rounding.
-double smallest_step(DType dtype) { return dtype == DType::float16 ? 0x1p-24 : smallest_normal(dtype); }
+double smallest_step(DType dtype) {
+  const bool has_few_exponents = dtype == DType::float16 || is_float8(dtype);
+  return smallest_normal(dtype) * (has_few_exponents ? 2 * unit_roundoff(dtype) : 1);
+}
 
 template <class T>
 std::vector<Suspect> find_suspects(const Tensor& got_tensor, const Tensor& want_tensor, const Tensor& magnitude_tensor,
@@ -68,7 +71,8 @@ std::vector<Suspect> find_suspects(const Assembled& got, const Tensor& want, con
     }
     return suspects;
   }
-  const DType wide = promote_types(DType::float32, promote_types(got.value.dtype(), want.dtype()));
+  const DType wide =
+      got.value.dtype() == DType::float64 || want.dtype() == DType::float64 ? DType::float64 : DType::float32;
   const auto find = wide == DType::float32 ? find_suspects<float> : find_suspects<double>;
   return find(got.value.dense(wide), want.dense(wide), magnitude.defined() ? magnitude.dense(wide) : magnitude,
               tolerance, got.was_pending);
@@ -210,8 +214,10 @@ std::vector<Suspect> suspect_floats(const WholeCall& call, int output, const Ass
   const double median = sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2];
   // Integers cannot be nudged to show cancellation, but as terms they are at least one in size.
   const double typical = call.accumulates && only_integers(call.inputs) ? std::max(median, 1.0) : median;
-  const Tolerance tolerance{3 * rounding + summing, 2 * rounding + summing,
-                            summing * typical + 4 * smallest_step(want.dtype())};
+  // Three roundings of eight bits would be a third of the value, so these may be off by one step, and only in a sum.
+  const double steps = !is_float8(want.dtype()) ? 4 : cancels ? 1 : 0;
+  const Tolerance tolerance{std::min(3.0, 2 * steps) * rounding + summing, 2 * rounding + summing,
+                            summing * typical + steps * smallest_step(want.dtype())};
   std::vector<Suspect> suspects = find_suspects(got, want, got.magnitude, tolerance);
 
   std::optional<Sensitivity> sensitivity;
@@ -232,6 +238,44 @@ std::vector<Suspect> suspect_floats(const WholeCall& call, int output, const Ass
   return suspects;
 }
 
+Assembled in_parts(const Assembled& tensor) {
+  return {as_real(tensor.value), as_real(tensor.magnitude), tensor.was_pending};
+}
+
+bool has_complex(const WholeCall& call) {
+  return std::any_of(call.inputs.begin(), call.inputs.end(),
+                     [](const Assembled& input) { return is_complex(input.value.dtype()); });
+}
+
+/// The call with a last dim of real and imaginary parts in the place of each complex tensor.
+WholeCall in_parts(const WholeCall& call) {
+  WholeCall real = call;
+  for (Assembled& input : real.inputs) input = in_parts(input);
+  real.run = [&call](Tensors inputs, bool in_float64) {
+    for (size_t slot = 0; slot < inputs.size(); ++slot) {
+      if (is_complex(call.inputs[slot].value.dtype())) inputs[slot] = as_complex(inputs[slot]);
+    }
+    Tensors outputs = call.run(inputs, in_float64);
+    for (Tensor& output : outputs) output = as_real(output);
+    return outputs;
+  };
+  real.run_with_nudged_steps = nullptr;
+  // Each part of a product is a sum.
+  real.accumulates = true;
+  return real;
+}
+
+/// A difference between parts, as one between complex elements. It still shows the first wrong part.
+std::optional<Difference> in_elements(std::optional<Difference> difference) {
+  if (!difference) return std::nullopt;
+  std::vector<int64_t>& positions = difference->positions;
+  const bool lists_all = std::ssize(positions) == difference->count;
+  for (int64_t& position : positions) position /= 2;
+  positions.erase(std::unique(positions.begin(), positions.end()), positions.end());
+  difference->count = lists_all ? std::ssize(positions) : std::max(std::ssize(positions), difference->count / 2);
+  return difference;
+}
+
 /// In the fewest digits that tell it from its neighbours in `dtype`.
 std::string format_number(const Scalar& value, DType dtype) {
   return format_values(Tensor::full({}, value, value.is_floating() && !is_floating(dtype) ? DType::float64 : dtype));
@@ -242,6 +286,9 @@ std::string format_number(const Scalar& value, DType dtype) {
 std::optional<Difference> compare_result(const WholeCall& call, int output, const Assembled& got, const Tensor& want,
                                          bool* vague) {
   if (identical(got.value, want)) return std::nullopt;
+  if (is_complex(want.dtype()))
+    return in_elements(compare_result(in_parts(call), output, in_parts(got), as_real(want), vague));
+  if (has_complex(call)) return compare_result(in_parts(call), output, got, want, vague);
   std::vector<Suspect> suspects =
       is_floating(want.dtype()) ? suspect_floats(call, output, got, want, vague) : find_suspects(got, want, {}, {});
   if (call.rounds_unseen) excuse_flips(suspects, call, output, got.value, want);
@@ -258,6 +305,7 @@ std::optional<Difference> compare_output(const Registry& registry, const Call& c
 std::optional<Difference> compare_moved(const Assembled& got, const Assembled& want, int ranks) {
   if (identical(got.value, want.value)) return std::nullopt;
   const DType dtype = want.value.dtype();
+  if (is_complex(dtype)) return in_elements(compare_moved(in_parts(got), in_parts(want), ranks));
   // Pieces combine in trees, whose depth bounds the roundings that an element meets.
   const double rounding = unit_roundoff(dtype) * (2 + std::log2(ranks));
   const Assembled read{got.value, {}, got.was_pending || want.was_pending};
@@ -276,16 +324,18 @@ std::optional<Difference> compare_moved(const Assembled& got, const Assembled& w
 }
 
 std::optional<Difference> compare_within(const Tensor& got, const Tensor& want, DType dtype) {
+  if (is_complex(got.dtype()))
+    return in_elements(compare_within(as_real(got), as_real(want.to(DType::complex128)), real_dtype(dtype)));
   const double tolerance = dtype == DType::float64    ? 1e-7
                            : dtype == DType::float32  ? 1e-4
                            : dtype == DType::float16  ? 1e-2
                            : dtype == DType::bfloat16 ? 5e-2
-                                                      : 0;
+                                                      : 2 * unit_roundoff(dtype);
   return summarise(find_suspects({got}, want, {}, {tolerance, 0, tolerance}), got, want);
 }
 
 Failure wrong_elements(const TensorSpec& spec, const Difference& difference, const std::string& subject) {
-  const DType dtype = spec.meta.dtype();
+  const DType dtype = real_dtype(spec.meta.dtype());
   const std::string element = to_string(unravel(difference.positions[0], spec.meta.shape()));
   const std::string got = format_number(difference.got, dtype);
   const std::string want = format_number(difference.want, dtype);

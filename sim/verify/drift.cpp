@@ -9,8 +9,8 @@ namespace {
 double drift_between(const Tensor& got_tensor, const Tensor& want_tensor) {
   if (got_tensor.shape() != want_tensor.shape()) return INFINITY;
   if (identical(got_tensor, want_tensor)) return 0;
-  const std::vector<double> got = got_tensor.to_doubles();
-  const std::vector<double> want = want_tensor.to_doubles();
+  const std::vector<double> got = as_real(got_tensor).to_doubles();
+  const std::vector<double> want = as_real(want_tensor).to_doubles();
   double largest = 0;
   for (size_t i = 0; i < got.size(); ++i) {
     if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;

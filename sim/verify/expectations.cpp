@@ -22,6 +22,9 @@ int line_that_binds(const Program& program, const std::string& name) {
 /// `listed` is flat. Integers are compared as they were written, and floats as the dtype would hold them.
 std::optional<Difference> compare_listed(const Tensor& got, const Tensor& listed, DType dtype,
                                          const std::string& subject) {
+  // As in `values`: real numbers, or twice as many for both parts of each.
+  if (is_complex(got.dtype()) && listed.numel() == 2 * got.numel())
+    return compare_within(got, as_complex(listed.to(DType::float64).reshape(as_real(got).shape())), dtype);
   if (listed.numel() != got.numel())
     unmet(fmt::format("{} has {} elements, but {} are expected", subject, got.numel(), listed.numel()));
   return compare_within(got, listed.reshape(got.shape()).to(is_floating(got.dtype()) ? DType::float64 : listed.dtype()),

@@ -33,6 +33,9 @@ Assembled accepted(StepVerdict verdict) {
 
 void Judge::verify(const Line* line, const Reports& reports) {
   const LineReport& own = reports[0];
+  line_ = own.line;
+  open_calls_.clear();
+  for (const LineReport& report : reports) used_rules_.insert(report.rules_used.begin(), report.rules_used.end());
   const bool branches = line != nullptr && line->condition.has_value();
   const size_t common = branches ? 0 : common_steps(reports);
   const bool stopped =
@@ -66,12 +69,19 @@ void Judge::verify_step(const Reports& reports, size_t index) {
     pieces[i] = collect_pieces(step.outputs[i].spec, reports,
                                [&](const LineReport& r) -> const Tensors& { return r.steps[index].outputs[i].pieces; });
   }
+  note_in_call(step);
+  const bool reads_hidden = (step.kind == Step::Kind::move || step.kind == Step::Kind::op) && !step.inputs.empty() &&
+                            known_.at(step.inputs[0]).is_hidden;
   try {
+    if (reads_hidden) return verify_remade(step, pieces);
     switch (step.kind) {
       case Step::Kind::input: {
         const Snapshot& input = step.outputs[0];
         const Assembled got = read_pieces(input.spec, pieces[0], {});
-        return remember(input.id, {reference_.add(got.value), input.spec, got.magnitude});
+        const auto declared = inputs_.find(step.name);
+        const bool is_declared = line_ == 0 && declared != inputs_.end();
+        return remember(input.id, {reference_.add(got.value), input.spec, got.magnitude,
+                                   is_declared ? declared->second : Provenance()});
       }
       case Step::Kind::move:
         return verify_move(step, pieces[0]);
@@ -82,7 +92,11 @@ void Judge::verify_step(const Reports& reports, size_t index) {
       case Step::Kind::write:
         return verify_write(step, pieces);
       case Step::Kind::show:
-        return verify_shown(step, pieces[0]);
+        return verify_shown(step.outputs[0], pieces[0], step.name.empty() ? "the view" : step.name);
+      case Step::Kind::enter:
+        return enter_call(step);
+      case Step::Kind::leave:
+        return leave_call(step);
     }
   } catch (const RunFailed& failed) {
     Failure failure = failed.failure();
@@ -96,7 +110,7 @@ void Judge::verify_move(const Step& step, const Tensors& pieces) {
   const Assembled want = assembled(step.inputs[0]);
   const Assembled got = accepted(judge_move(want, {moved.spec, pieces}));
   if (want.magnitude.defined() && !got.was_pending) known_.at(step.inputs[0]).completed = got.value;
-  remember(moved.id, {reference_.add(got.value), moved.spec, got.magnitude});
+  remember(moved.id, {reference_.add(got.value), moved.spec, got.magnitude, known_.at(step.inputs[0]).provenance});
 }
 
 void Judge::verify_op(const Step& step, std::vector<Tensors> pieces) {
@@ -104,18 +118,25 @@ void Judge::verify_op(const Step& step, std::vector<Tensors> pieces) {
   results.reserve(pieces.size());
   for (size_t i = 0; i < pieces.size(); ++i) results.push_back({step.outputs[i].spec, std::move(pieces[i])});
   StepVerdict verdict = judge_step(whole_call(reference_.registry(), step.call, assembled(step.inputs)), results);
+  // Pieces of a wrong rule may overflow too.
+  if (!verdict.failure || verdict.failure->cause == FailureCause::overflow) {
+    if (std::optional<Failure> wrong_rule = try_users_rule(step)) throw RunFailed(std::move(*wrong_rule));
+  }
   if (verdict.failure) throw RunFailed(std::move(*verdict.failure));
+  note_unchecked(verdict.unchecked);
+  const Provenance provenance = derived_from(step.inputs);
   for (size_t i = 0; i < results.size(); ++i) {
     const Snapshot& output = step.outputs[i];
     if (!output.spec.meta.defined()) continue;
     const Assembled& got = verdict.results[i];
     const TensorRef ref = step.viewed >= 0 ? reference_.add_view(known_.at(step.viewed).ref, step.call, i, got.value)
                                            : reference_.add(got.value);
-    remember(output.id, {ref, output.spec, got.magnitude});
+    remember(output.id, {ref, output.spec, got.magnitude, provenance});
   }
 }
 
 void Judge::verify_composite(const Step& step) {
+  if (!step.has_reference) return;
   std::vector<Assembled> inputs = assembled(step.inputs);
   // The parts saw a pending input as the ranks rounded it, which may have flipped a comparison.
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
@@ -144,6 +165,7 @@ void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
   }
   target.magnitude = written.magnitude;
   target.completed = {};
+  target.provenance = derived_from({step.inputs[1]});
   if (step.outputs.empty()) return;
 
   const Snapshot& shown = step.outputs[0];
@@ -153,11 +175,23 @@ void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
   reference_.replace_base_value(target.ref, got.value);
   base.magnitude = got.magnitude;
   base.completed = {};
+  base.provenance = derived_from({shown.id, step.inputs[1]});
 }
 
-void Judge::verify_shown(const Step& step, const Tensors& pieces) {
-  const Snapshot& shown = step.outputs[0];
-  accepted(judge_move(assembled(shown.id), {shown.spec, pieces}, step.name));
+void Judge::verify_shown(const Snapshot& shown, const Tensors& pieces, const std::string& name) {
+  Known& known = known_.at(shown.id);
+  if (known.is_hidden) return;
+  known.magnitude = accepted(judge_move(assembled(shown.id), {shown.spec, pieces}, name)).magnitude;
+}
+
+// Only a stale view, as it is made again, reads a tensor that no name holds. The judge knows that view by its aliasing.
+void Judge::verify_remade(const Step& step, const std::vector<Tensors>& pieces) {
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const Snapshot& output = step.outputs[i];
+    if (!output.spec.meta.defined()) continue;
+    if (!known_.contains(output.id)) remember_hidden(output);
+    verify_shown(output, pieces[i], "the view");
+  }
 }
 
 void Judge::explain_stop(const Reports& reports, size_t verified_steps, bool branches) {
@@ -188,7 +222,8 @@ void Judge::explain_stop(const Reports& reports, size_t verified_steps, bool bra
 
 Assembled Judge::assembled(int id) {
   const Known& known = known_.at(id);
-  return {reference_.value(known.ref), known.magnitude, has_partial(known.spec.placements)};
+  return {reference_.value(known.ref), known.magnitude, has_partial(known.spec.placements),
+          has_pending_product(known.spec.placements)};
 }
 
 std::vector<Assembled> Judge::assembled(const std::vector<int>& ids) {
@@ -214,6 +249,10 @@ void Judge::remember(int id, Known known) {
   known_.emplace(id, std::move(known));
 }
 
+void Judge::remember_hidden(const Snapshot& snapshot) {
+  remember(snapshot.id, {.ref = reference_.add({}), .spec = snapshot.spec, .is_hidden = true});
+}
+
 void Judge::forget(int id) {
   const auto found = known_.find(id);
   if (found == known_.end()) return;
@@ -233,6 +272,7 @@ void Judge::add_context(Failure& failure, const Step& step) const {
       context.emplace_back(
           "rule", describe(*step.decision, defined->mesh) + (step.decision->plain_kernel ? " (as given)" : ""));
   }
+  if (step.kind == Step::Kind::leave) return;
   constexpr size_t kTensorsShown = 8;
   for (size_t i = 0; i < std::min(step.inputs.size(), kTensorsShown); ++i)
     context.emplace_back("input", to_string(known_.at(step.inputs[i]).spec));

@@ -62,6 +62,8 @@ Bytes pack_reports(const std::vector<LineReport>& reports) {
       wire.integer(static_cast<int64_t>(report.step_hashes[i]));
       write_snapshots(wire, report.steps[i].outputs, report.ranks);
     }
+    wire.integer(std::ssize(report.rules_used));
+    for (const std::string& rule : report.rules_used) wire.text(rule);
     wire.integer(std::ssize(report.sightings));
     for (const Sighting& sighting : report.sightings) {
       wire.text(sighting.metadata);
@@ -84,6 +86,8 @@ void unpack_reports(const Bytes& message, std::vector<LineReport>& reports) {
       report.step_hashes.push_back(static_cast<uint64_t>(wire.integer()));
       step.outputs = read_snapshots(wire);
     }
+    report.rules_used.resize(static_cast<size_t>(wire.integer()));
+    for (std::string& rule : report.rules_used) rule = wire.text();
     report.sightings.resize(static_cast<size_t>(wire.integer()));
     for (Sighting& sighting : report.sightings) {
       sighting.metadata = wire.text();

@@ -24,7 +24,7 @@ struct Sighting {
 };
 
 /// What one cohort tells the judge at the end of a line. From another process come only the ranks,
-/// the cause, the hashes, the metadata and the pieces.
+/// the cause, the hashes, the metadata, the rules and the pieces.
 struct LineReport {
   int line = 0;
   std::vector<int> ranks;
@@ -42,6 +42,8 @@ struct LineReport {
   /// Only in programs whose ranks take different branches.
   std::vector<Sighting> sightings;
   bool is_remote = false;
+  /// The given rules by which its steps ran.
+  std::vector<std::string> rules_used = {};
 };
 
 void hash_steps(LineReport& report);

@@ -7,6 +7,7 @@
 #include "sim/runtime/refusal.hpp"
 #include "sim/runtime/split.hpp"
 #include "sim/verify/assemble.hpp"
+#include "sim/verify/given_rules.hpp"
 #include "tensor/parallel.hpp"
 
 namespace shardsim {
@@ -66,6 +67,7 @@ Tensors input_pieces(const TensorInput& input, uint64_t seed, const std::vector<
   std::vector<size_t> makers;
   for (size_t i = 0; i < ranks.size(); ++i)
     makers.push_back(maker_of_part.try_emplace(first_replica(spec, ranks[i]), i).first->second);
+  const double zero_size = has_partial(spec.placements) ? size_of_zeros(input.domain, spec.meta.dtype()) : 0;
   Tensors pieces(ranks.size());
   parallel_for(std::ssize(ranks), spec.meta.numel(), [&](int64_t i) {
     if (!input.locals.empty()) {
@@ -73,7 +75,7 @@ Tensors input_pieces(const TensorInput& input, uint64_t seed, const std::vector<
     } else if (std::cmp_equal(makers[i], i)) {
       const Tensor part = generate_piece(spec.meta, input.domain, key,
                                          layout_of(spec.meta.shape(), spec.mesh, spec.placements, ranks[i]));
-      pieces[i] = pending_contribution(part, spec, key, ranks[i]);
+      pieces[i] = pending_contribution(part, spec, key, ranks[i], zero_size);
     }
   });
   for (size_t i = 0; i < ranks.size(); ++i) {
@@ -84,12 +86,15 @@ Tensors input_pieces(const TensorInput& input, uint64_t seed, const std::vector<
 
 /// Changes one element by so much that it shows through any pending reduction.
 Tensor corrupted(const Tensor& piece, const Placements& placements) {
+  if (is_complex(piece.dtype())) return as_complex(corrupted(as_real(piece), placements));
   Tensor changed = piece.clone();
   const DType dtype = piece.dtype();
   const double value = piece.at(0).to_double();
   const bool downwards = std::any_of(placements.begin(), placements.end(),
                                      [](const Placement& p) { return p.is_partial(Reduction::min); });
-  const double far = (std::abs(value) * 2 + 32) * (downwards ? -1 : 1);
+  // The other ranks' pieces may be of any size, and the rounding of their sum with them.
+  const double least = is_floating(dtype) && has_partial(placements) ? std::min(highest_value(dtype) / 2, 0x1p100) : 32;
+  const double far = (std::abs(value) * 2 + least) * (downwards ? -1 : 1);
   changed.set(0, dtype == DType::boolean
                      ? Scalar(value == 0)
                      : Scalar(std::isfinite(value) ? std::clamp(far, lowest_value(dtype), highest_value(dtype)) : 0.0));
@@ -160,6 +165,8 @@ void RankProgram::collect_steps(LineReport& report) {
   if (cohort_ != nullptr) report.ranks = cohort_->ranks();
   if (!executor.records_steps()) return;
   for (Step& step : executor.take_steps()) report.steps.push_back(std::move(step));
+  if (scenario_.own_registry && cohort_ != nullptr)
+    cohort_->off_fiber([&] { report.rules_used = rules_used_by(*scenario_.own_registry, report.steps); });
   for (const int id : executor.take_released()) report.released.push_back(id);
 }
 
@@ -225,11 +232,13 @@ void RankProgram::simulate_corruption(const Line& line, const Statement* stateme
   last->outputs[0].pieces[0] = corrupted(last->outputs[0].pieces[0], last->outputs[0].spec.placements);
   if (!line.condition) return;
   // On a line with branches the judge looks at names, so the change must reach the tensor that was written.
+  const auto final_step = std::find_if(report.steps.rbegin(), report.steps.rend(),
+                                       [](const Step& step) { return step.kind != Step::Kind::leave; });
   for (const std::string& name : mentioned_names(line)) {
     const Value* value = interpreter_.find(name);
-    if (value == nullptr || !value->is_tensor() || report.steps.back().kind != Step::Kind::write) continue;
+    if (value == nullptr || !value->is_tensor() || final_step->kind != Step::Kind::write) continue;
     DistributedTensor& tensor = dispatcher_.held(value->tensor());
-    if (tensor.id == report.steps.back().inputs[0] && !tensor.view) tensor.pieces[0] = last->outputs[0].pieces[0];
+    if (tensor.id == final_step->inputs[0] && !tensor.view) tensor.pieces[0] = last->outputs[0].pieces[0];
   }
 }
 

@@ -30,6 +30,7 @@ class Run {
         scheduler_(team, {scenario.mesh.world_size(), options.schedule, options.observer}),
         judge_(propagator.registry(), options.seed) {
     runtime_.check_memory = [this](int64_t bytes) { memory_.grant(bytes); };
+    judge_.learn(scenario);
     if (options.drift) drift_.emplace(scenario, propagator.registry(), options.seed);
   }
 
@@ -95,7 +96,11 @@ class Run {
     const Line* line = stage == 0 || is_end ? nullptr : &scenario_.program[stage - 1];
     if (!is_end) note_progress(line);
     judge_.verify(line, reports);
-    if (is_end) return check_expectations(scenario_, reports, judge_, *first_program_);
+    result_.unchecked = judge_.unchecked();
+    if (is_end) {
+      for (Unchecked& rule : judge_.unused_rules()) result_.unchecked.push_back(std::move(rule));
+      return check_expectations(scenario_, reports, judge_, *first_program_);
+    }
     if (!drift_) return;
     drift_->follow(line, reports[0], judge_);
     result_.drift = drift_->largest();

@@ -18,10 +18,16 @@ Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::
     : Sensitivity(whole_call(registry, call, inputs), output, want, relative_error) {}
 
 Sensitivity::Sensitivity(const WholeCall& call, int output, const Tensor& want, double relative_error)
-    : run_(call.run), inputs_(call.inputs), output_(output), uncertainties_(inputs_.size()) {
+    : run_(call.run),
+      run_with_nudged_steps_(call.run_with_nudged_steps),
+      rounding_(unit_roundoff(want.dtype())),
+      inputs_(call.inputs),
+      output_(output),
+      uncertainties_(inputs_.size()) {
   for (size_t slot = 0; slot < inputs_.size(); ++slot) {
     const Assembled& input = inputs_[slot];
     wide_inputs_.push_back(widened(input.value));
+    rounding_ = std::max(rounding_, unit_roundoff(input.value.dtype()));
     const bool pending = input.magnitude.defined();
     const double error = relative_error + (pending ? unit_roundoff(input.value.dtype()) : 0);
     if (!is_floating(input.value.dtype()) || error == 0) continue;
@@ -49,6 +55,7 @@ bool Sensitivity::probe() {
   if (exact_.empty()) return false;
   ++probes_;
   if (noise_limit_ > 0) measure_noise_of_pieces();
+  if (run_with_nudged_steps_) measure_noise_of_steps();
   const double scale = kRelativeNudge / largest_relative_error_;
   const std::vector<double> far = run_nudged(scale);
   const std::vector<double> near = run_nudged(scale / 16);
@@ -92,6 +99,30 @@ void Sensitivity::measure_noise_of_pieces() {
   }
 }
 
+// Each step rounds, on each rank, at the size of that rank's pieces.
+void Sensitivity::measure_noise_of_steps() {
+  Tensors tensors = wide_inputs_;
+  for (size_t slot = 0; slot < tensors.size(); ++slot) {
+    if (!inputs_[slot].magnitude.defined()) continue;
+    std::vector<double> values = inputs_[slot].magnitude.to_doubles();
+    const uint64_t key = mix(~probes_, slot);
+    for (size_t i = 0; i < values.size(); ++i) values[i] *= mix(key, i) % 2 == 0 ? 1 : -1;
+    tensors[slot] = Tensor::of(tensors[slot].shape(), values, DType::float64);
+  }
+  const auto nudged = [&](double size) {
+    return output_of([&] { return run_with_nudged_steps_(tensors, size, probes_); });
+  };
+  const std::vector<double> still = nudged(0);
+  const std::vector<double> far = nudged(kRelativeNudge);
+  const std::vector<double> near = nudged(kRelativeNudge / 16);
+  if (still.size() != exact_.size() || far.size() != exact_.size() || near.size() != exact_.size()) return;
+  for (size_t i = 0; i < exact_.size(); ++i) {
+    const double response = std::abs(far[i] - still[i]);
+    if (std::isfinite(response) && std::abs(near[i] - still[i]) <= response / 8)
+      responses_[i] = std::max(responses_[i], response * rounding_ / kRelativeNudge);
+  }
+}
+
 std::vector<double> Sensitivity::run_at_size_of_pieces(int step) const {
   Tensors tensors;
   for (const Assembled& input : inputs_) {
@@ -115,8 +146,12 @@ std::vector<double> Sensitivity::run_at_size_of_pieces(int step) const {
 }
 
 std::vector<double> Sensitivity::run(const Tensors& inputs, bool in_float64) const {
+  return output_of([&] { return run_(inputs, in_float64); });
+}
+
+std::vector<double> Sensitivity::output_of(FunctionRef<Tensors()> compute) const {
   try {
-    const Tensors outputs = run_(inputs, in_float64);
+    const Tensors outputs = compute();
     return output_ < std::ssize(outputs) && outputs[output_].defined() ? outputs[output_].to_doubles()
                                                                        : std::vector<double>();
   } catch (const Refusal&) {

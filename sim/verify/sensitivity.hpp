@@ -5,6 +5,7 @@
 
 #include "propagator/registry.hpp"
 #include "sim/verify/assemble.hpp"
+#include "tensor/function_ref.hpp"
 
 namespace shardsim {
 
@@ -28,12 +29,17 @@ class Sensitivity {
 
  private:
   void measure_noise_of_pieces();
+  void measure_noise_of_steps();
   // Each gives nothing if the op refuses.
   std::vector<double> run_nudged(double scale) const;
   std::vector<double> run_at_size_of_pieces(int step) const;
   std::vector<double> run(const Tensors& inputs, bool in_float64) const;
+  std::vector<double> output_of(FunctionRef<Tensors()> compute) const;
 
   std::function<Tensors(const Tensors&, bool)> run_;
+  std::function<Tensors(const Tensors&, double, uint64_t)> run_with_nudged_steps_;
+  /// The coarsest of the inputs and the output.
+  double rounding_;
   std::vector<Assembled> inputs_;
   Tensors wide_inputs_;
   int output_;

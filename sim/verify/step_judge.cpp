@@ -15,12 +15,17 @@ bool is_all_nan(const Tensor& tensor) {
   return std::all_of(values.begin(), values.end(), [](double value) { return std::isnan(value); });
 }
 
-/// Whether every difference is a finite value that was lost because its pieces are past the dtype's range.
-bool overflowed(const Difference& difference, const Tensor& got, const Tensor& want, const Tensor& magnitude) {
-  return magnitude.defined() && std::all_of(difference.positions.begin(), difference.positions.end(), [&](int64_t i) {
-           return std::isfinite(want.at(i).to_double()) && !std::isfinite(got.at(i).to_double()) &&
-                  magnitude.at(i).to_double() > highest_value(want.dtype());
-         });
+/// Whether every difference is a finite value that was lost because the pieces of `pending` left the dtype's range.
+bool overflowed(const Difference& difference, const Tensor& got, const Tensor& want, const Assembled& pending) {
+  if (!pending.magnitude.defined() || !is_floating(want.dtype())) return false;
+  return std::all_of(difference.positions.begin(), difference.positions.end(), [&](int64_t i) {
+    const double wanted = want.at(i).to_double();
+    const double magnitude = pending.magnitude.at(i).to_double();
+    // Factors may overflow before a small one is reached, within a rank or between ranks. A zero then makes NaN.
+    const bool is_past_range =
+        magnitude > highest_value(want.dtype()) || (pending.was_product && (wanted == 0 || !std::isnan(magnitude)));
+    return is_past_range && std::isfinite(wanted) && !std::isfinite(got.at(i).to_double());
+  });
 }
 
 Failure describe_difference(const TensorSpec& spec, const Difference& difference, const std::string& subject,
@@ -36,16 +41,16 @@ Failure describe_difference(const TensorSpec& spec, const Difference& difference
 
 void judge_result(const WholeCall& call, int output, const Sharded& result, const Tensor& want,
                   const std::string& subject, StepVerdict& verdict) {
-  Assembled got = read_pieces(result.spec, result.pieces, want);
+  Assembled got = result.read.value.defined() ? result.read : read_pieces(result.spec, result.pieces, want);
   require_shape(result.spec, want);
   bool vague = false;
   if (const auto difference = compare_result(call, output, got, want, &vague)) {
-    throw RunFailed(describe_difference(result.spec, *difference, subject,
-                                        overflowed(*difference, got.value, want, got.magnitude)));
+    throw RunFailed(
+        describe_difference(result.spec, *difference, subject, overflowed(*difference, got.value, want, got)));
   }
   if (verdict.unchecked.empty() && vague)
     verdict.unchecked = fmt::format("rounding in {} may be as large as {}", to_string(want.dtype()), subject);
-  if (verdict.unchecked.empty() && !call.inputs.empty() && is_all_nan(want))
+  if (verdict.unchecked.empty() && !call.inputs.empty() && is_all_nan(as_real(want)))
     verdict.unchecked = subject + " is all NaN";
   verdict.results.push_back(std::move(got));
 }
@@ -89,8 +94,8 @@ StepVerdict judge_move(const Assembled& source, const Sharded& moved, const std:
     const auto difference = compare_moved(got, source, moved.spec.mesh.size());
     if (!difference) return {.results = {std::move(got)}};
     return {describe_difference(moved.spec, *difference, subject,
-                                overflowed(*difference, got.value, source.value, source.magnitude) ||
-                                    overflowed(*difference, got.value, source.value, got.magnitude))};
+                                overflowed(*difference, got.value, source.value, source) ||
+                                    overflowed(*difference, got.value, source.value, got))};
   } catch (const RunFailed& failed) {
     return {failed.failure()};
   }

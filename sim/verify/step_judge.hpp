@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -23,6 +24,8 @@ struct Sharded {
   Tensors pieces;
   /// What messages call it; by default `the result`, or `result 1`.
   std::string name = {};
+  /// In the place of `pieces`, for a caller that has read them already.
+  Assembled read = {};
 };
 
 /// A call as it was written, on whole tensors.
@@ -41,6 +44,9 @@ struct WholeCall {
   /// Whether the ranks may have rounded where the judge did not see: they completed a pending input inside the call,
   /// or ran it as several calls. Then what such rounding can flip, as a comparison or an `argmax`, is no alarm.
   bool rounds_unseen = false;
+  /// For a call of several steps, if it can be had: `run` in float64, with each float that a step reads moved at random
+  /// by up to `size` times itself. It shows how much of a result is rounding where the steps cancel each other.
+  std::function<Tensors(const Tensors& inputs, double size, uint64_t key)> run_with_nudged_steps = {};
 };
 
 struct StepVerdict {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "propagator/evaluate.hpp"
+#include "sim/verify/body.hpp"
 
 namespace shardsim {
 
@@ -10,21 +11,23 @@ WholeCall whole_call(const Registry& registry, const Call& call, std::vector<Ass
   const auto run = [&registry, call](const Tensors& tensors, bool in_float64) {
     return evaluate(registry, (in_float64 ? with_float64_arguments(call) : call).with_tensors(tensors));
   };
-  return {std::move(inputs), run, call.op().base_or_self().accumulates, call.op().random};
+  WholeCall whole{std::move(inputs), run, call.op().base_or_self().accumulates, call.op().random};
+  if (call.op().built_in || !has_body(call.op())) return whole;
+  whole.run_with_nudged_steps = [&registry, call](const Tensors& tensors, double size, uint64_t key) {
+    return run_body_in_float64(registry, with_float64_arguments(call).with_tensors(tensors), {size, key}).outputs;
+  };
+  return whole;
 }
 
 Call with_float64_arguments(Call call) {
   for (int position = 0; position < std::ssize(call.arguments()); ++position) {
     const Value& value = call.value(position);
-    if (value.kind() == Value::Kind::dtype && is_floating(value.dtype())) call = call.with(position, DType::float64);
+    if (value.kind() != Value::Kind::dtype || !is_floating(real_dtype(value.dtype()))) continue;
+    call = call.with(position, is_complex(value.dtype()) ? DType::complex128 : DType::float64);
   }
   return call;
 }
 
-Tensor widened(const Tensor& tensor) {
-  if (!tensor.defined() || !is_floating(tensor.dtype())) return tensor;
-  return tensor.is_meta() ? Tensor::meta(tensor.shape(), tensor.strides(), DType::float64)
-                          : tensor.dense(DType::float64);
-}
+Tensor widened(const Tensor& tensor) { return is_floating(tensor.dtype()) ? tensor.dense(DType::float64) : tensor; }
 
 }  // namespace shardsim

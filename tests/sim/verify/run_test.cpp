@@ -145,5 +145,45 @@ TEST(Views, ALongChainNeedsNoDeepStack) {
   EXPECT_TRUE(passes(run_text(text + "  mul_(y, 2)\n")));
 }
 
+TEST(Views, ALongChainIsWrittenAndReadAsAShortOneIs) {
+  // `slice` moves data, and `expand` shows it twice.
+  const auto run = [](int links, const std::string& placement, int processes) {
+    std::string text = fmt::format(
+        "mesh: 3\ntensors: {{x: {{shape: [4, 2], placements: '{}', values: [1, 2, 3, 4, 5, 6, 7, 8]}}}}\n"
+        "expect: {{tensors: {{x: {{values: [2, 3, 31, 0, 51, 0, 8, 9]}}, z: {{values: [0, 0]}}, "
+        "m: {{values: [2, 31, 51, 8, 3, 0, 0, 9]}}}}}}\nprogram: |\n  y = alias(x)\n",
+        placement);
+    const auto lengthen = [&] {
+      for (int i = 0; i < links; ++i) text += "  y = t(t(y))\n";
+    };
+    lengthen();
+    text += "  m = t(y)\n  y = slice(t(m), 0, 1, 3)\n";
+    lengthen();
+    text += "  mul_(y, 10)\n  add_(x, 1)\n  z = select(select(expand(y, [2, 2, 2]), 0, 1), 1, 1)\n  mul_(z, 0)\n";
+    return run_text(text, {}, processes);
+  };
+  for (const std::string placement : {"S(0)", "S(1)", "P(sum)"}) {
+    for (const int processes : {1, 3}) {
+      const ScenarioResult result = run(10, placement, processes);
+      EXPECT_TRUE(passes(result)) << placement;
+      EXPECT_EQ(result.traffic, run(0, placement, processes).traffic) << placement;
+    }
+  }
+}
+
+TEST(Complex, IsJudgedPartByPart) {
+  const auto run = [](const std::string& rest) {
+    return outcome(
+        run_text("{mesh: 3, tensors: {x: {shape: [2], dtype: complex64, placements: P(sum), values: [1, 2, 3, 4]}}, "
+                 "program: ['y = t(x)', 'z = redistribute(y, [S(0)])'], " +
+                 rest + "}"),
+        false);
+  };
+  EXPECT_EQ(run("expect: {tensors: {z: {values: [1, 2, 3, 4]}}}"), "pass");
+  EXPECT_EQ(run("expect: {tensors: {z: {values: [1, 2, 3, 5]}}}"), "expectation at 2");
+  EXPECT_EQ(run("rules: {aten.t.default: ['P(sum) -> P(avg)']}"), "wrong-result at 1");
+  EXPECT_EQ(run("faults: [{kind: corrupt, rank: 0, line: 2}]"), "wrong-result at 2");
+}
+
 }  // namespace
 }  // namespace shardsim

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "propagator/evaluate.hpp"
 #include "sim/runtime/split.hpp"
@@ -137,6 +139,42 @@ TEST(Splits, AreUnequalAndAddUpExactly) {
       EXPECT_FALSE(check_pieces(spec, pieces)) << to_string(spec);
       EXPECT_EQ(assemble(spec, pieces).value.to_doubles(), whole.to_doubles()) << to_string(spec);
       EXPECT_FALSE(identical(pieces[0], pieces[21])) << to_string(spec);
+    }
+  }
+}
+
+TEST(Splits, FollowTheValuesWithBothSignsOnAnyNumberOfRanks) {
+  for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+    for (const double size : {0x1p-10, 1.0, 0x1p13}) {
+      const Tensor whole = generate_piece(Tensor::meta({8}, dtype), Domain::between(size, 2 * size), 1, {{{0, 8}}});
+      for (const char* text : {"P(sum)", "P(avg)"}) {
+        for (const int ranks : {2, 3, 4, 7, 500}) {
+          const TensorSpec spec{whole.as_meta(), Mesh::of({ranks}), parse_placements(text)};
+          SCOPED_TRACE(fmt::format("{} near {} on {} ranks", to_string(spec), size, ranks));
+          const Tensors pieces = split(whole, spec);
+          const Assembled sum = assemble(spec, pieces);
+          ASSERT_TRUE(identical(sum.value, whole));
+          for (int64_t i = 0; i < whole.numel(); ++i) {
+            ASSERT_LT(sum.magnitude.at(i).to_double(), 8 * whole.at(i).to_double());
+            ASSERT_TRUE(std::any_of(pieces.begin(), pieces.end(),
+                                    [&](const Tensor& piece) { return piece.at(i).to_double() < -size / 32; }));
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(Splits, OfEighthsAddUpExactlyInAnyOrder) {
+  const Tensor whole = Tensor::of({5}, {0, 0.125, -3, 77.625, 1023.875});
+  for (const int ranks : {2, 6, 4096}) {
+    const Tensors pieces = split(whole, {whole.as_meta(), Mesh::of({ranks}), {Placement::partial()}});
+    for (int64_t i = 0; i < whole.numel(); ++i) {
+      std::vector<float> terms;
+      for (const Tensor& piece : pieces) terms.push_back(piece.data<float>()[i]);
+      // The order with the largest sums on the way.
+      std::sort(terms.begin(), terms.end());
+      EXPECT_EQ(std::accumulate(terms.begin(), terms.end(), 0.0F), whole.data<float>()[i]) << ranks;
     }
   }
 }

@@ -1,4 +1,4 @@
-#include "sim/checker/body.hpp"
+#include "sim/verify/body.hpp"
 
 #include <algorithm>
 #include <functional>
