@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "collectives/transport.hpp"
 #include "propagator/registry.hpp"
 #include "sim/report/exit_status.hpp"
+#include "sim/runtime/unchecked.hpp"
 
 namespace shardsim {
 struct Outcome;
@@ -27,6 +29,8 @@ struct Embedding {
   std::function<void(const Outcome&, bool known)> collect;
   bool one_at_a_time = false;
   std::function<void()> between_records;
+  /// By a source's file name.
+  std::map<std::string, std::vector<Unchecked>> unchecked;
 };
 
 /// What `main` or Python hands to a command.

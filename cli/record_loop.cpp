@@ -45,6 +45,10 @@ RecordLoop::RecordLoop(const Context& context, std::string noun)
   if (context.embedding == nullptr) return;
   report.out = report.error = [](std::string_view) {};
   report.collect = context.embedding->collect;
+  report.also_unchecked = [&known = context.embedding->unchecked](const Row& row) {
+    const auto found = known.find(row.file);
+    return found == known.end() ? std::vector<Unchecked>() : found->second;
+  };
   options_.one_at_a_time = context.embedding->one_at_a_time;
   options_.between_records = context.embedding->between_records;
 }

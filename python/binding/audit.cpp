@@ -6,7 +6,6 @@
 #include "sim/checker/inputs.hpp"
 #include "sim/checker/samples.hpp"
 #include "sim/report/files.hpp"
-#include "sim/report/ledger.hpp"
 #include "sim/runtime/split.hpp"
 
 namespace shardsim::python {
@@ -33,7 +32,8 @@ py::tuple check_rule(PythonRegistry& registry, const std::string& name, const Te
                              .trials = trials,
                              .shrink = shrink,
                              .shrink_shapes = false,
-                             .local_steps = true};
+                             .local_steps = true,
+                             .any_magnitude = false};
 
   RuleReport report;
   registry.run_engine([&] { report = check_rules(registry.ops(), {example}, {parse_rule(rule)}, options)[0]; });
@@ -64,6 +64,11 @@ std::vector<Shape> local_shapes(const Shape& shape, const std::vector<int>& size
   return shapes;
 }
 
+/// Placements in any spelling, as they are on this tensor. Refuses those that do not fit it.
+std::vector<std::string> fit_placements(const std::string& text, const Tensor& tensor, const std::vector<int>& sizes) {
+  return spell(checked_placements(parse_placements(text), tensor, Mesh::of(sizes)));
+}
+
 /// The arguments of sampled calls of a built-in op, with values; none for an op that is not built in.
 py::list sample_calls(const std::string& name, int count, uint64_t seed) {
   py::list calls;
@@ -80,39 +85,16 @@ py::list sample_calls(const std::string& name, int count, uint64_t seed) {
   return calls;
 }
 
-/// Returns whether the baseline knows the row's failure.
-bool add_row(Ledger& ledger, const std::string& name, const std::string& status,
-             const std::vector<std::string>& findings, const std::string& message, const std::string& details,
-             double seconds) {
-  Row row{.name = name, .findings = findings, .message = message, .details = details, .seconds = seconds};
-  for (const Row::Status other : {Row::Status::fail, Row::Status::invalid, Row::Status::untested}) {
-    if (to_string(other) == status) row.status = other;
-  }
-  const bool known = ledger.is_known(row);
-  ledger.add(std::move(row));
-  return known;
-}
-
 }  // namespace
 
 void bind_audit(py::module_& module) {
   module.def("check_rule", &check_rule);
   module.def("split", &split);
   module.def("local_shapes", &local_shapes);
+  module.def("fit_placements", &fit_placements);
   module.def("sample_calls", &sample_calls);
   module.def("write_file", &write_file_atomically);
   module.def("check_writable", &check_writable);
-
-  py::class_<Ledger>(module, "Ledger")
-      .def(py::init([](const std::string& command, const std::string& noun, const std::string& junit,
-                       const std::string& baseline, const std::string& write_baseline) {
-        return std::make_unique<Ledger>(command, noun, LedgerFiles{junit, baseline, write_baseline});
-      }))
-      .def("add", &add_row)
-      .def("close", [](const Ledger& ledger) {
-        const Ledger::Closing closing = ledger.close();
-        return py::make_tuple(closing.exit_status, closing.summary);
-      });
 }
 
 }  // namespace shardsim::python

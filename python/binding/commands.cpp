@@ -2,6 +2,8 @@
 
 #include "cli/commands.hpp"
 
+#include <map>
+
 #include "python/binding/binding.hpp"
 #include "python/binding/job.hpp"
 #include "sim/report/html_figures.hpp"
@@ -33,7 +35,8 @@ py::dict to_dict(const Outcome& outcome, bool known) {
 
 /// Runs the command that `arguments` spell on `sources`, and gives its outcomes. With `spread` all processes take part.
 py::list run_command(PythonRegistry& registry, const std::vector<std::string>& arguments,
-                     std::vector<cli::Embedding::Source> sources, bool spread) {
+                     std::vector<cli::Embedding::Source> sources, bool spread,
+                     const std::map<std::string, Pairs>& unchecked) {
   const cli::Options options = cli::parse_embedded_command(arguments);
   WireWriter collected;
   Bytes outcomes;
@@ -44,6 +47,9 @@ py::list run_command(PythonRegistry& registry, const std::vector<std::string>& a
                                write_outcome(collected, outcome);
                                collected.integer(known ? 1 : 0);
                              }};
+    for (const auto& [file, entries] : unchecked) {
+      for (const auto& [subject, reason] : entries) embedding.unchecked[file].push_back({subject, reason});
+    }
     // Threads that take turns at the interpreter's lock need two to three times as long as one.
     embedding.one_at_a_time = registry.ops().any_op([](const Op& op) { return !op.built_in; });
     // Ends the work after Ctrl-C, or a callback's exception. One process of several cannot leave on its own.

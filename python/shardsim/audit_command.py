@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import json
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
 from . import _engine
+from .reports import Report, add_report_flags
 from .results import CheckResult
 from .streams import redirected
 
@@ -47,7 +51,6 @@ def _parser() -> argparse.ArgumentParser:
         help="a file or module with your ops; alone, audits what it registers",
     )
     add("--filter", default="", metavar="TEXT", help="only overloads whose names hold this text")
-    add("--json", action="store_true", help="print one JSON object an overload")
     add(
         "--emit",
         nargs="?",
@@ -62,9 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--jobs", type=_positive, metavar="N", help="worker processes (default: one for each core)")
     add("--timeout", type=_positive, default=300, metavar="SECONDS", help="for one overload (default: %(default)s)")
-    add("--junit", default="", metavar="FILE", help="write a JUnit XML report")
-    add("--baseline", default="", metavar="FILE", help="pass where a finding is listed in this file")
-    add("--write-baseline", default="", metavar="FILE", help="list the findings in this file")
+    add_report_flags(parser)
     return parser
 
 
@@ -76,7 +77,7 @@ def _emit(result: CheckResult, folder: Path) -> Iterator[Path]:
 
 
 def _audit(options: argparse.Namespace, out: TextIO) -> int:
-    ledger = _engine.Ledger("audit", "overload", options.junit, options.baseline, options.write_baseline)
+    report = Report("audit", "overload", options, inputs=filter(os.path.isfile, options.modules), out=out)
     if options.emit:
         _engine.check_writable(str(Path(options.emit) / "script.py"))
     from .torch.auditing import audit_each, import_ops, select_overloads
@@ -94,14 +95,20 @@ def _audit(options: argparse.Namespace, out: TextIO) -> int:
     )
     remarks = sys.stderr if options.json else out
     for result in results:
-        known = ledger.add(result.name, result.status, result.refuted, result.headline, str(result), result.seconds)
-        text = f"KNOWN {result.name}: {result.headline}" if known else str(result)
-        print(result.to_json() if options.json else text, file=out, flush=True)
+        report.add(
+            result.name,
+            result.status,
+            message=result.headline,
+            details=str(result),
+            findings=result.refuted,
+            unchecked=result.unchecked,
+            data={key: value for key, value in json.loads(result.to_json()).items() if key != "status"},
+            text=str(replace(result, unchecked=[])),
+            seconds=result.seconds,
+        )
         for path in _emit(result, Path(options.emit)) if options.emit else ():
             print(f"  wrote {path}", file=remarks)
-    status, summary = ledger.close()
-    print(summary.rstrip("\n"), file=remarks)
-    return status
+    return report.finish()
 
 
 def audit_command(arguments: Sequence[str]) -> int:
@@ -109,7 +116,7 @@ def audit_command(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     if not (options.op or options.all or options.modules):
         parser.error("say what to audit: --op NAME, --all or --import FILE")
-    if _engine.launched_by_mpi():
+    if _engine.is_one_of_launched_copies():
         parser.error("the audit starts its own processes; run it without mpirun, and see --jobs")
     try:
         # What kernels and imported files print must not spoil the rows.

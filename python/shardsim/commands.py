@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
@@ -94,25 +94,40 @@ class _Job:
     def __init__(self, sources: Source | Iterable[Source], ops: Iterable[Definition]) -> None:
         self.ops = list(ops)
         listed: Any = [sources] if isinstance(sources, (str, os.PathLike, Mapping, Bundle)) else sources
+        #: By the file name under which the engine knows each.
+        self.bundles: dict[bytes, Bundle] = {}
         self.sources = [self._read(source) for source in listed]
         self.registry = _engine.Registry()
         for op in dict.fromkeys(self.ops):
             op.register(self.registry)
 
     def _read(self, source: Source) -> _engine.Source:
+        file = b"<dict>.json"
         if isinstance(source, Bundle):
             self.ops[:0] = source.ops
-            source = source.scenario
+            file = f"<export {len(self.bundles) + 1}>.json".encode()
+            self.bundles[file], source = source, source.scenario
         if isinstance(source, Mapping):
-            return b"<dict>.json", json.dumps(plain_json(dict(source)), default=_plain)
+            return file, json.dumps(plain_json(dict(source)), default=_plain)
         if isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
             return b"<text>.yaml", source
         return os.fsencode(source), None
 
     def rows(self, command: str, *, spread: bool = False, **options: Any) -> Iterator[_Row]:
         """Runs one of the program's commands; with `spread`, on all processes of the job."""
-        for outcome in _engine.run_command(self.registry, [command.encode(), *_flags(options)], self.sources, spread):
+        unchecked = {
+            file: [(entry.subject, entry.reason) for entry in getattr(bundle, "unchecked", ())]
+            for file, bundle in self.bundles.items()
+            if command == "run"
+        }
+        arguments = [command.encode(), *_flags(options)]
+        for outcome in _engine.run_command(self.registry, arguments, self.sources, spread, unchecked):
             yield _Row(json.loads(outcome.pop("json")), report=without_color(outcome.pop("text")).rstrip(), **outcome)
+
+    def in_users_terms(self, row: _Row, result: R) -> R:
+        """A bundle may know what its user calls the tensors, and where each line comes from."""
+        bundle: Any = self.bundles.get(os.fsencode(row.location.partition(":")[0]))
+        return bundle.in_models_terms(result) if hasattr(bundle, "in_models_terms") else result
 
     def results(self, results: Iterable[R]) -> Results[R]:
         """Raises a kernel's exception if a record failed of it, or if the kernel never once returned."""
@@ -133,9 +148,18 @@ def _listed(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
     return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
 
 
-def _named_ops(what: Any, op: str | Op | None, ops: Iterable[Definition]) -> tuple[_Job, list[str]]:
-    if isinstance(what, Op) and op is None:
+def _is_pytorchs(op: object) -> bool:
+    """Whether it is one of `torch.ops`, or a function made by `torch.library.custom_op`."""
+    return type(op).__module__.startswith("torch.")
+
+
+def _named_ops(what: Any, op: Any, ops: Iterable[Definition]) -> tuple[_Job, list[str]]:
+    if (isinstance(what, Op) or _is_pytorchs(what)) and op is None:
         what, op = None, what
+    if _is_pytorchs(op):
+        from .torch.discovering import definition
+
+        op = definition(op)
     if (what is None) == (op is None):
         raise TypeError("pass either rule files or op=")
     if isinstance(op, Op):
@@ -223,7 +247,7 @@ def run(
             known=row.known,
         )
 
-    return job.results(map(result, rows))
+    return job.results(job.in_users_terms(row, result(row)) for row in rows)
 
 
 def check(
@@ -288,16 +312,19 @@ def check(
 
 
 def discover(
-    rule_files: Source | Iterable[Source] | Op | None = None,
+    rule_files: Source | Iterable[Source] | Op | Callable[..., Any] | None = None,
     *,
-    op: str | Op | None = None,
+    op: str | Op | Callable[..., Any] | None = None,
     ops: Iterable[Definition] = (),
     seed: int = 0,
     filter: str = "",
     plugins: FilePath | Iterable[FilePath] = (),
     threads: int | None = None,
 ) -> Results[Discovery]:
-    """Finds the one-axis rules that hold for the call in each rule file, or for `op`, a name or an `Op`."""
+    """Finds the one-axis rules that hold for the call in each rule file, or for `op`.
+
+    `op` is a name, an `Op`, or a PyTorch op. For the last, `missing` has the rules that DTensor does not apply.
+    """
     job, names = _named_ops(rule_files, op, ops)
     return job.results(
         Discovery(row.data["name"], row.status, row.data["rules"], row.data.get("missing", []), row.reason)
@@ -327,4 +354,7 @@ def explain(
         plugin=_listed(plugins),
         threads=threads,
     )
-    return job.results(Explanation(row.data["name"], row.status, row.data, row.report, row.message) for row in rows)
+    return job.results(
+        job.in_users_terms(row, Explanation(row.data["name"], row.status, row.data, row.report, row.message))
+        for row in rows
+    )

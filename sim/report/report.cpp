@@ -40,6 +40,12 @@ ReportOptions with_outputs_checked(ReportOptions options) {
   return options;
 }
 
+void add_unchecked(Outcome& outcome, const std::vector<Unchecked>& more) {
+  if (more.empty()) return;
+  outcome.row.unchecked.insert(outcome.row.unchecked.end(), more.begin(), more.end());
+  set_json(outcome, parse_json(outcome.json));
+}
+
 void fail_for_unchecked(Outcome& outcome) {
   Row& row = outcome.row;
   if (row.unchecked.empty() || row.status == Row::Status::invalid) return;
@@ -114,6 +120,7 @@ bool Report::take(Outcome outcome, bool prints, const ScenarioResult* scenario) 
     pass_over(outcome.state);
     return false;
   }
+  if (options_.also_unchecked) add_unchecked(outcome, options_.also_unchecked(outcome.row));
   if (options_.fail_unchecked) fail_for_unchecked(outcome);
   const bool known = ledger_.is_known(outcome.row);
   outcome.text += unchecked_text(outcome.row.unchecked);

@@ -71,6 +71,8 @@ struct ReportOptions {
   std::function<void(std::string_view)> error = {};
   /// Gets each outcome as it is reported, and whether the baseline lists its failure.
   std::function<void(const Outcome&, bool known)> collect = {};
+  /// What is known to be unchecked in a row besides what its own work finds, as in an exported model.
+  std::function<std::vector<Unchecked>(const Row&)> also_unchecked = {};
 };
 
 /// Rejects a bad baseline and files that cannot be written.

@@ -25,6 +25,10 @@ FAULTS = {
     "aten.fill_.Scalar": "P(sum) -> P(sum)",
     "aten.linalg_vector_norm.default": "P(max) -> P(max)",
     "aten.sum.default": "P(sum) -> P(sum)",
+    # Only with floats into integers; only with integers; only with ties.
+    "aten.copy_.default": "P(sum), P(sum) -> P(sum)",
+    "aten.add.Tensor": "P(sum), R -> P(sum)",
+    "aten.argmax.default": "S(1) -> R",
 }
 SOUND = {
     "aten.mm.default": "S(1), S(0) -> P(sum)",
@@ -41,7 +45,7 @@ SOUND = {
 
 @pytest.fixture(scope="module")
 def audited() -> shardsim.Results[shardsim.CheckResult]:
-    return shardsim.torch.audit(*FAULTS, *SOUND, "aten.argmax.default", "aten._fft_c2c.default")
+    return shardsim.torch.audit(*FAULTS, *SOUND, "aten._fft_c2c.default")
 
 
 @pytest.mark.parametrize("op", FAULTS)
@@ -92,6 +96,53 @@ def test_users_ops_from_the_command_line(python: Python, tmp_path: Path) -> None
     assert len(list(ElementTree.parse(tmp_path / "report.xml").iter("failure"))) == 3
     assert "are not close" in python("scripts/demo-shift-default-1.py").stderr
     assert python("-m", "shardsim", "audit", "--import", USER_OPS, "--baseline", "known.txt").returncode == 0
+
+
+OPERAND_FAULTS = {
+    "demo.add_to_first.default": "P(sum), P(sum) -> P(sum)",
+    "demo.add_leading.default": "S(0), S(0) -> S(0)",
+    "demo.trust_strides.default": "S(0) -> S(0)",
+    "demo.norm_backward.default": "S(0), S(0), R, S(0) -> S(0), R",
+}
+
+
+@pytest.fixture(scope="module")
+def users() -> shardsim.Results[shardsim.CheckResult]:
+    import operand_ops  # noqa: F401
+
+    return shardsim.torch.audit(*OPERAND_FAULTS, "demo.scale.default", "demo.fours.default")
+
+
+@pytest.mark.parametrize("op", OPERAND_FAULTS)
+def test_fault_that_needs_unlike_operands(users: shardsim.Results[shardsim.CheckResult], op: str) -> None:
+    assert users[op].refuted == [OPERAND_FAULTS[op]]
+
+
+def test_guess_that_a_rule_cannot_take_is_no_accusation(users: shardsim.Results[shardsim.CheckResult]) -> None:
+    assert users["demo.scale.default"]
+    fours = users["demo.fours.default"]
+    assert fours.status == "untested"
+    assert [entry.subject for entry in fours.unchecked] == ["S(0), R -> S(0)"]
+    assert "shardsim.torch.example" in fours.reason
+
+
+def test_unchecked_fails_on_request(python: Python) -> None:
+    ops = ["--import", USER_OPS.with_name("operand_ops.py"), "--op", "demo.fours", "--op", "demo.scale"]
+    done = python("-m", "shardsim", "audit", *ops, "--json", "--fail-unchecked")
+    rows = [(row["status"], len(row["unchecked"])) for row in map(json.loads, done.stdout.splitlines())]
+    assert (done.returncode, rows) == (1, [("fail", 1), ("pass", 0)])
+
+
+def test_discover_takes_a_custom_op() -> None:
+    import operand_ops
+
+    found = shardsim.discover(operand_ops.scale)[0]
+    assert {"S(0), R -> S(0)", "S(1), S(0) -> S(1)", "P(sum), R -> P(sum)"} <= set(found.rules)
+    assert "S(0), R -> S(0)" not in found.missing
+    assert "P(sum), R -> P(sum)" in found.missing
+    bare = shardsim.discover(op=operand_ops.swiglu)[0]
+    assert "S(1), S(1) -> S(1)" in bare.missing
+    assert "P(sum), R -> P(sum)" not in bare.rules
 
 
 def test_unknown_op_names_the_nearest() -> None:

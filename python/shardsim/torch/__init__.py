@@ -9,6 +9,6 @@ from .auditing import audit
 from .exporting import Exported, export
 from .kernels import ARRAYS
 from .samples import example
-from .tracing import Location
+from .steps import Location
 
 __all__ = ["ARRAYS", "Exported", "Location", "audit", "example", "export"]

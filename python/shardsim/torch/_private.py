@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib.util
+import logging
 import math
 import os
 import sys
@@ -37,7 +38,7 @@ from torch.distributed.tensor._ops._math_ops import _NormPartial
 from torch.distributed.tensor.placement_types import _MaskPartial, _StridedShard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 Overload: TypeAlias = torch._ops.OpOverload
 Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
@@ -46,6 +47,13 @@ Rewritten: TypeAlias = tuple[Overload, tuple[Any, ...]]
 Placements: TypeAlias = tuple[str, ...]
 
 STRIDED_SHARD_IMPORT = "from torch.distributed.tensor.placement_types import _StridedShard"
+TO_COPY: Overload = torch.ops.aten._to_copy.default
+#: The CPU's fused attention, and its backward.
+CPU_ATTENTION: tuple[Overload, Overload] = (
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default,
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default,
+)
+_fake_tensor_log = logging.getLogger("torch._subclasses.fake_tensor")
 _dispatcher: Any = DTensor._op_dispatcher
 _propagator: Any = _dispatcher.sharding_propagator
 
@@ -55,8 +63,34 @@ def leaves(tree: Any) -> list[Any]:
     return list(tree_leaves(tree))
 
 
+def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
+    return tree_map(change, tree)
+
+
+def is_fsdp(module: torch.nn.Module) -> bool:
+    return hasattr(module, "_is_fsdp_managed_module") or type(module).__name__ == "FullyShardedDataParallel"
+
+
+@contextlib.contextmanager
+def replaced_on_meta(op: Overload, kernel: Callable[..., Any]) -> Iterator[None]:
+    """Gives a composite op another decomposition for tensors on the meta device."""
+    with torch.library._scoped_library(op.namespace, "IMPL") as library:
+        library.impl(op, kernel, "AutogradMeta")
+        yield
+
+
 def is_overload(value: object) -> bool:
     return isinstance(value, torch._ops.OpOverload)
+
+
+def overload_behind(op: Any) -> Any:
+    """The overload of a function made by `torch.library.custom_op`. Anything else stays."""
+    return op._opoverload if isinstance(op, torch.library.CustomOpDef) else op
+
+
+def custom_ops() -> list[Overload]:
+    """Those made so far by `torch.library.custom_op`."""
+    return [definition._opoverload for definition in torch._library.custom_ops.OPDEFS.values()]
 
 
 def schema_of(op: Overload) -> Any:
@@ -164,6 +198,8 @@ def spell(placement: Placement) -> str:
         return f"_S({placement.dim}, {placement.split_factor})"
     if isinstance(placement, Partial):
         return f"P({placement.reduce_op})"
+    if not isinstance(placement, (Shard, Replicate)):
+        raise TypeError(f"shardsim has no placement like {placement!r}")
     return f"S({placement.dim})" if isinstance(placement, Shard) else "R"
 
 
@@ -305,6 +341,7 @@ class Oracle:
                 _sharding_prop, "_select_min_cost_strategy", lambda select: functools.partial(note_and_select, select)
             ),
             _replaced(_propagator, "_propagate_tensor_meta_non_cached", self._infer),
+            _replaced(_fake_tensor_log, "disabled", lambda _: True),  # It prints whatever it raises.
             _replaced(_propagator.decomp_strategy, "_propagate_through_decomp", self._trace),
         ):
             sharding = _propagator.propagate_op_sharding_non_cached(schema)

@@ -18,12 +18,12 @@ from typing import Any
 import torch
 
 from .. import _engine
-from ..results import CheckResult, Results
+from ..results import CheckResult, Results, Unchecked
 from ..streams import redirected
 from . import _private, database
 from ._private import Overload
 from .auditor import AuditOptions, audit_overload, strategy_source
-from .calls import find_overloads, parameters
+from .calls import overloads_of, parameters
 from .samples import ops_with_examples
 from .workers import Lost, forked_map
 
@@ -70,7 +70,7 @@ def _every_overload() -> set[Overload]:
 
 
 def _named(name: Any) -> list[Overload]:
-    found = [name] if _private.is_overload(name) else find_overloads(str(name))
+    found = overloads_of(name)
     if not found:
         nearest = difflib.get_close_matches(str(name), [str(op) for op in _every_overload()], n=1)
         hint = f"did you mean '{nearest[0]}'?" if nearest else "an op of your own needs --import"
@@ -90,7 +90,7 @@ def _audit_quietly(op: Overload, options: AuditOptions, crash: Lost | None) -> C
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
     torch.set_num_threads(1)
-    torch.manual_seed(options.seed)
+    torch.default_generator.manual_seed(options.seed)
     with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno() if op.namespace == "aten" else 2):
         result = audit_overload(op, dataclasses.replace(options, cautious=crash is not None))
     if crash:
@@ -113,7 +113,8 @@ def audit_each(
     )
     for op, result in zip(overloads, results):
         if isinstance(result, Lost):
-            result = CheckResult(str(op), "untested", [], 0, reason=result.reason, source=strategy_source(op))
+            why, source = result.reason, strategy_source(op)
+            result = CheckResult(str(op), "untested", [], 0, why, source, unchecked=[Unchecked(str(op), why)])
         yield result
 
 

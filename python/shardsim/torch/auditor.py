@@ -6,17 +6,20 @@ import dataclasses
 import itertools
 import re
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..results import CheckResult, RuleResult
+import torch
+
+from ..results import CheckResult, RuleResult, Unchecked
 from . import _private
 from ._private import Answer, Overload
 from .calls import Call, parameters, returns_number
-from .case import Case, Rule
+from .case import Case, Focus, Probe, Rule
 from .native import dtype_name
 from .replay import Fault, Trial, replay
-from .samples import Sampler
+from .samples import GIVE_AN_EXAMPLE, Sample, Sampler
 from .script import gloo_script
 from .variations import argument_variations, smaller_variations
 
@@ -24,6 +27,8 @@ _LINES = ((2,), (3,))
 _GRID = (2, 2)
 #: Cutting alone goes wrong on nearly any values, so it needs a fraction of the trials that pending values need.
 _CUT_TRIALS_DIVISOR = 4
+#: A rule that has held on this many calls gets half the trials on further ones.
+_CALLS_AT_FULL_STRENGTH = 2
 #: A few decompositions with many tensors would otherwise take minutes each.
 _MAX_TRACES = 4000
 
@@ -53,6 +58,17 @@ def _observable(answer: Answer | None) -> object:
     return answer and (answer.inputs, answer.outputs, answer.output_types, str(answer.rewritten))
 
 
+def _with_ties(call: Call) -> Iterator[list[torch.Tensor]]:
+    """The call's tensors, with the largest or the smallest value in two corners that ranks order otherwise than
+    indices do."""
+    first = call.tensors[0]
+    if first.is_floating_point() and first.ndim > 1 and first.numel():
+        for extreme in (first.max() + 1, first.min() - 1):
+            tied = first.clone()
+            tied[0, ..., -1] = tied[-1, ..., 0] = extreme
+            yield [tied, *call.tensors[1:]]
+
+
 class _Auditor:
     def __init__(self, op: Overload, options: AuditOptions) -> None:
         self.op = op
@@ -60,13 +76,22 @@ class _Auditor:
         self.sampler = Sampler(op, options.seed)
         self.results: dict[str, RuleResult] = {}
         self.notes: dict[str, str] = {}
+        #: Why a rule that DTensor applies could not be judged on some call.
+        self.unjudged: dict[str, str] = {}
+        self.times_held: Counter[str] = Counter()
         self.obstacle = ""
+        #: Whether the shapes of the call at hand are a guess.
+        self.guessed = False
 
     def is_refuted(self, rule: object) -> bool:
         return str(rule) in self.results and self.results[str(rule)].verdict == "refuted"
 
     def clear(self, rule: object) -> None:
         self.results.setdefault(str(rule), RuleResult(str(rule), "holds"))
+        self.times_held[str(rule)] += 1
+
+    def excuse(self, rule: object, why: str) -> None:
+        self.notes[str(rule)] = self.unjudged[str(rule)] = why
 
     def accuse(self, rule: object, trial: Trial, fault: Fault) -> None:
         inputs = zip(trial.call.names, trial.placements, trial.wholes, trial.pieces)
@@ -96,29 +121,44 @@ class _Auditor:
             str(rule), "refuted", counterexample, f"{fault.message}\n{details}", script
         )
 
+    def cannot_take(self, trial: Trial, fault: Fault) -> bool:
+        """Whether the rule seems meant for other shapes: the pieces do not fit together, on this mesh or another."""
+        if fault.kind == "error" or len({whole.shape for whole in trial.wholes}) == 1:
+            return fault.kind == "error"
+        if fault.kind == "shape":
+            return True
+        probe = tuple(axes[0] for axes in trial.placements)
+        others = (Case(trial.call, mesh).split(probe, self.options.seed) for mesh in _LINES if mesh != trial.mesh)
+        faults = (replay(other).fault for other in others if not other.has_empty_shard and "_S" not in str(probe))
+        return any(other and other.kind != "values" for other in faults)
+
     def is_rules_doing(self, rule: object, trial: Trial, fault: Fault) -> bool:
-        """Not if the call goes wrong on replicas too, nor if a kernel only refuses an empty piece."""
+        """Not if a kernel only refuses an empty piece, if our guess is at fault, or if replicas go wrong too."""
         if fault.kind == "error" and trial.has_empty_shard:
-            self.notes[str(rule)] = f"where a shard is empty, {fault.message}"
-            return False
-        if replay(trial.replicated()).fault:
-            self.notes[str(rule)] = f"even on replicas, {fault.message}"
-            return False
-        return True
+            self.excuse(rule, f"where a shard is empty, {fault.message}")
+        elif self.guessed and self.cannot_take(trial, fault):
+            self.excuse(rule, f"it cannot take the guessed call {trial.call}: {fault.message}")
+        elif replay(trial.replicated()).fault:
+            self.excuse(rule, f"even on replicas, {fault.message}")
+        else:
+            return True
+        return False
 
     def confirm(self, case: Case, rule: Rule, shrink: bool = False) -> tuple[Trial, Fault] | None:
         """Inputs on which the engine refutes the rule, and real DTensor then goes wrong."""
-        trials = self.options.trials if rule.is_pending else max(1, self.options.trials // _CUT_TRIALS_DIVISOR)
-        verdict, evidence = case.check(rule, trials, self.options.seed, shrink)
+        trials = self.options.trials if rule.is_pending else self.options.trials // _CUT_TRIALS_DIVISOR
+        if self.times_held[str(rule)] >= _CALLS_AT_FULL_STRENGTH:
+            trials = (trials + 1) // 2
+        verdict, evidence = case.check(rule, max(1, trials), self.options.seed, shrink)
         if isinstance(evidence, str):
             if verdict == "holds":
                 self.clear(rule)
             else:
-                self.obstacle = evidence
+                self.unjudged[str(rule)] = evidence
             return None
         fault = replay(evidence).fault
         if fault is None:
-            self.notes[str(rule)] = f"a counterexample on {case.call} did not show on DTensor"
+            self.excuse(rule, f"a counterexample on {case.call} did not show on DTensor")
         return (evidence, fault) if fault and self.is_rules_doing(rule, evidence, fault) else None
 
     def smallest(self, case: Case, rule: Rule, found: tuple[Trial, Fault]) -> tuple[Trial, Fault]:
@@ -139,19 +179,19 @@ class _Auditor:
             if self.is_refuted(rule) or (rule.is_trivial and self.results):
                 continue
             if self.options.cautious and case.split(rule.inputs, self.options.seed).has_empty_shard:
+                self.unjudged[str(rule)] = "an empty shard may crash the kernel"
                 continue
             if found := self.confirm(case, rule):
                 self.accuse(rule, *self.smallest(case, rule, found))
 
-    def check_whole_dispatch(self, case: Case, only_moved: bool) -> None:
-        """For what no rule describes: a handler's own collectives, or a write to a tensor that had to move."""
-        for probe in dict.fromkeys(case.seeds()):
-            placements = case.on_all_axes(probe)
-            if only_moved:
-                answer = case.ask(placements)
-                if not answer or all(answer.inputs[slot] == placements[slot] for slot in case.call.written):
-                    continue
-            trial = case.split(probe, self.options.seed)
+    def check_whole_dispatch(
+        self, case: Case, probes: Iterable[Probe], values: Sequence[torch.Tensor] | None = None
+    ) -> None:
+        """For what no rule describes: a handler's own collectives, or DTensor's moves before the kernel."""
+        # Replays are slow, so a probe that has gone wrong is not tried again.
+        wrong = {rule.partition(" -> ")[0] for rule in self.results if self.is_refuted(rule)}
+        for probe in (probe for probe in probes if ", ".join(probe) not in wrong):
+            trial = case.split(probe, self.options.seed, values)
             seen = replay(trial)
             rule = Rule(probe, tuple(axes[0] for axes in seen.output_placements))
             if seen.fault is None:
@@ -160,6 +200,13 @@ class _Auditor:
                 self.obstacle = seen.fault.message
             elif not self.is_refuted(rule) and self.is_rules_doing(rule, trial, seen.fault):
                 self.accuse(rule, trial, seen.fault)
+
+    def check_handler(self, case: Case) -> None:
+        probes = list(filter(case.focus.admits, dict.fromkeys(case.seeds())))
+        self.check_whole_dispatch(case, probes)
+        gives_positions = case.outputs[0].dtype == torch.int64
+        for values in _with_ties(case.call) if gives_positions else ():
+            self.check_whole_dispatch(case, filter(Focus.CUT.admits, probes), values)
 
     def check_cache_key(self, case: Case) -> None:
         """Looks for two calls that share a cached answer, but would get different ones."""
@@ -198,27 +245,43 @@ class _Auditor:
         self.accuse(finding, trial, fault)
         return True
 
-    def check_samples(self, calls: Sequence[Call]) -> None:
-        by_handler = _private.has_handler(self.op)
-        for index, call in enumerate(calls):
-            if sum(earlier.oracle.traces for earlier in calls[:index]) > _MAX_TRACES:
-                self.notes["samples"] = f"DTensor's search is long, so only {index} of {len(calls)} calls were tried"
+    def check_sample(self, sample: Sample, index: int, mesh: tuple[int, ...]) -> None:
+        case = Case(sample.call, mesh, sample.focus)
+        if _private.has_handler(self.op):
+            return self.check_handler(case)
+        self.check_rules(case, sorted(case.rules, key=lambda rule: rule.is_trivial))
+        is_first_mesh = mesh == _LINES[0] or index >= 2
+        if is_first_mesh and sample.focus is not Focus.CUT:
+            self.check_whole_dispatch(case, case.risky_moves())
+        if is_first_mesh and index < 2 and not self.options.cautious:
+            self.check_cache_key(case)
+        if is_first_mesh and index == 0:
+            grid = Case(sample.call, _GRID)
+            cuts = (rule for rule in case.rules if "S" in str(rule) and not re.search("_S|MaskP", str(rule)))
+            self.check_rules(grid, list(itertools.islice(filter(grid.applies, cuts), 4)))
+
+    def check_samples(self, samples: Sequence[Sample]) -> None:
+        for index, sample in enumerate(samples):
+            if sum(earlier.call.oracle.traces for earlier in samples[:index]) > _MAX_TRACES:
+                self.notes["samples"] = f"DTensor's search is long, so only {index} of {len(samples)} calls were tried"
                 return
-            # The first calls meet every mesh; the others take turns.
-            for mesh in _LINES if index < 2 else [_LINES[index % 2]]:
-                case = Case(call, mesh)
-                if by_handler:
-                    self.check_whole_dispatch(case, only_moved=False)
-                    continue
-                self.check_rules(case, sorted(case.rules, key=lambda rule: rule.is_trivial))
-                if index < 2 and mesh == _LINES[0]:
-                    self.check_whole_dispatch(case, only_moved=True)
-                    if not self.options.cautious:
-                        self.check_cache_key(case)
-                if index == 0 and mesh == _LINES[0]:
-                    grid = Case(call, _GRID)
-                    cuts = (rule for rule in case.rules if "S" in str(rule) and not re.search("_S|MaskP", str(rule)))
-                    self.check_rules(grid, list(itertools.islice(filter(grid.applies, cuts), 4)))
+            self.guessed = sample.guessed
+            # The first calls meet every mesh; the others take turns, but for those that only vary a dtype.
+            turn = _LINES[0] if sample.focus is Focus.PENDING else _LINES[index % 2]
+            for mesh in _LINES if index < 2 else [turn]:
+                self.check_sample(sample, index, mesh)
+
+    def unchecked(self) -> list[Unchecked]:
+        """The rules that DTensor applies and that no call judged; or the op, if there was nothing to judge."""
+        hint = f"; {GIVE_AN_EXAMPLE}" if self.sampler.is_guessing else ""
+        found = [(rule, why) for rule, why in self.unjudged.items() if rule not in self.results]
+        if self.results:  # The all-R rule is then no longer tried.
+            found = [(rule, why) for rule, why in found if re.search("[SP]", rule)]
+        if not found and not self.results:
+            found = [(str(self.op), self.obstacle or "DTensor moves the inputs under every placement")]
+        elif not found and hint and not re.search("[SP]", "".join(self.results)):
+            found = [(str(self.op), "DTensor only replicates the guessed calls")]
+        return [Unchecked(subject, why if hint in why else why.rstrip(".") + hint) for subject, why in found]
 
 
 def audit_overload(op: Overload, options: AuditOptions) -> CheckResult:
@@ -229,20 +292,25 @@ def audit_overload(op: Overload, options: AuditOptions) -> CheckResult:
         auditor.obstacle = "it has no CPU kernel"
     elif returns_number(op):
         auditor.obstacle = "its result is a number, which simulated ranks do not keep apart"
-    elif calls := auditor.sampler.samples(options.samples, vary=not options.cautious):
-        auditor.check_samples(calls)
+    elif samples := auditor.sampler.samples(options.samples, vary=not options.cautious):
+        auditor.check_samples(samples)
     else:
         auditor.obstacle = auditor.sampler.obstacle
-    rules = list(auditor.results.values())
-    notes = [f"{rule}: {note}" for rule, note in auditor.notes.items() if not auditor.is_refuted(rule)]
+    rules, unchecked = list(auditor.results.values()), auditor.unchecked()
+    status = "fail" if any(rule.verdict == "refuted" for rule in rules) else "untested" if unchecked else "pass"
+    reason = ""
+    if status == "untested":
+        first = unchecked[0]
+        reason = first.reason if first.subject == str(op) else f"{first.subject} was not judged: {first.reason}"
+    # A rule that was never judged is among the unchecked, and needs no note.
+    noted = (rule for rule in auditor.notes if rule not in auditor.unjudged or rule in auditor.results)
     return CheckResult(
         name=str(op),
-        status="fail" if any(rule.verdict == "refuted" for rule in rules) else "pass" if rules else "untested",
+        status=status,
         rules=rules,
         seconds=time.perf_counter() - start,
-        reason=""
-        if rules
-        else auditor.obstacle or "; ".join(notes) or "DTensor moves the inputs under every placement",
+        reason=reason,
         source=strategy_source(op),
-        notes=notes,
+        notes=[f"{rule}: {auditor.notes[rule]}" for rule in noted if not auditor.is_refuted(rule)],
+        unchecked=unchecked,
     )

@@ -16,11 +16,12 @@ from . import _private
 from ._private import Arguments, Overload, Rewritten
 from .nests import items_of, replace_items, tensors_in
 
-#: The dtypes that the engine has.
-DTYPES = frozenset(
-    {torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64}
+#: The dtypes on which rules are checked, and all that the engine has.
+AUDITED_DTYPES = frozenset(
+    {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
     | {torch.float16, torch.bfloat16, torch.float32, torch.float64}
 )
+DTYPES = AUDITED_DTYPES | {torch.complex64, torch.complex128, torch.float8_e4m3fn, torch.float8_e5m2}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,19 @@ class Parameter:
         return self.name in ("boundaries", "sorted_sequence")
 
 
+def unmarked_writes(op: Overload) -> tuple[str, ...]:
+    """The arguments that the kernel writes although its schema does not say so."""
+    return ("running_mean", "running_var") if str(op).startswith("aten.native_batch_norm.") else ()
+
+
+def schema_text(op: Overload) -> str:
+    """The op's schema, with every write marked."""
+    text = str(_private.schema_of(op))
+    for alias, name in zip("xy", unmarked_writes(op)):
+        text = text.replace(f"Tensor? {name}", f"Tensor({alias}!)? {name}")
+    return text
+
+
 @functools.cache
 def parameters(op: Overload) -> dict[str, Parameter]:
     schema, found = _private.schema_of(op), {}
@@ -65,7 +79,7 @@ def parameters(op: Overload) -> dict[str, Parameter]:
             length=argument.N,
             optional=text.startswith("Optional["),
             keyword_only=argument.kwarg_only,
-            written=argument.alias_info is not None and argument.alias_info.is_write,
+            written=argument.name in unmarked_writes(op) or bool(argument.alias_info and argument.alias_info.is_write),
             returned=argument.alias_info is not None and bool(argument.alias_info.before_set & result_aliases),
             is_out=argument.is_out,
             has_default=argument.has_default_value(),
@@ -74,6 +88,7 @@ def parameters(op: Overload) -> dict[str, Parameter]:
     return found
 
 
+@functools.cache
 def short_name(op: Overload) -> str:
     """The `add_` of `aten.add_.Tensor`."""
     return str(op).split(".")[1]
@@ -85,7 +100,17 @@ def returns_number(op: Overload) -> bool:
 
 def trusts_sizes(op: Overload) -> bool:
     """Whether the kernel takes ill-fitting tensors without a word, and reads past their ends."""
-    return re.search("backward|batch_norm|^_fused_", short_name(op)) is not None
+    return is_pytorchs_own(op) and re.search("backward|batch_norm|^_fused_", short_name(op)) is not None
+
+
+def is_pytorchs_own(op: Overload) -> bool:
+    return op.namespace in ("aten", "prims")
+
+
+def column_major(tensor: torch.Tensor) -> torch.Tensor:
+    """The same values, with the first dim innermost in memory."""
+    backwards = list(reversed(range(tensor.ndim)))
+    return tensor.permute(backwards).contiguous().permute(backwards)
 
 
 def literal(value: Any) -> str:
@@ -163,6 +188,15 @@ class Call:
     def oracle(self) -> _private.Oracle:
         return _private.Oracle(self.op, (self.args, self.kwargs))
 
+    @functools.cached_property
+    def not_contiguous(self) -> list[int]:
+        """In an audit's samples, these slots are column-major."""
+        return [slot for slot, tensor in enumerate(self.tensors) if not tensor.is_contiguous()]
+
+    def laid_out(self, slot: int, tensor: torch.Tensor) -> torch.Tensor:
+        """Other values for a slot, or a piece of them, ordered in memory as the slot's own are."""
+        return column_major(tensor) if slot in self.not_contiguous else tensor
+
     def arguments(self, tensors: Sequence[Any], args: Sequence[Any] | None = None) -> Arguments:
         """The arguments with other tensors in the slots, and optionally other positional arguments around them."""
         remaining = iter(tensors)
@@ -195,7 +229,7 @@ class Call:
 
     @functools.cached_property
     def is_uninitialised(self) -> bool:
-        return self.op.namespace in ("aten", "prims") and "empty" in short_name(self.op)
+        return is_pytorchs_own(self.op) and "empty" in short_name(self.op)
 
     def text(self, names: Sequence[str] | None = None) -> str:
         args, kwargs = self.arguments([Name(name) for name in (self.names if names is None else names)])
@@ -203,7 +237,8 @@ class Call:
         return f"{self.op}({', '.join(listed)})"
 
     def __str__(self) -> str:
-        return self.text([f"{str(t.dtype).removeprefix('torch.')}{list(t.shape)}" for t in self.tensors])
+        types = [f"{str(t.dtype).removeprefix('torch.')}{list(t.shape)}" for t in self.tensors]
+        return self.text([text + " not contiguous" * (slot in self.not_contiguous) for slot, text in enumerate(types)])
 
     @property
     def elements(self) -> int:
@@ -223,3 +258,16 @@ def find_overloads(name: str) -> list[Overload]:
         if hasattr(found, "overloads"):
             return [getattr(found, overload) for overload in found.overloads()]
     return []
+
+
+def overloads_of(op: Any) -> list[Overload]:
+    """Takes a name, one of `torch.ops`, or a function made by `torch.library.custom_op`."""
+    op = _private.overload_behind(op)
+    return [op] if _private.is_overload(op) else find_overloads(str(op))
+
+
+def one_overload(op: Any) -> Overload:
+    overloads = overloads_of(op)
+    if len(overloads) != 1:
+        raise ValueError(f"{op} does not name one overload; pass one such as torch.ops.aten.add.Tensor")
+    return overloads[0]

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-import contextlib
-import difflib
-import fnmatch
 import inspect
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import torch
 from torch.distributed.device_mesh import DeviceMesh
-from torch.nn.modules.module import register_module_forward_pre_hook
 
 from .. import _engine, commands
-from ..results import RunResult, plain_json
+from ..results import Explanation, RunResult, Unchecked, plain_json
 from . import _private
-from .kernels import TorchOp
+from .following import Follower
+from .kernels import Choices, TorchOp
+from .meta import fused_attention
 from .native import dtype_name
-from .tracing import Location, Recorder
+from .placing import Activations, fitted, place_inputs, spell_keyed
+from .steps import Location, Operation
+from .tracing import Recorder
 
 #: A larger tensor of floats is exported as the range of its values.
 _MAX_LISTED_VALUES = 1 << 16
+
+R = TypeVar("R", RunResult, Explanation)
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +40,13 @@ class Exported:
     ops: list[TorchOp]
     #: For each line of the program, from line 1.
     locations: list[Location]
+    #: What a run does not judge.
+    unchecked: list[Unchecked] = field(default_factory=list)
+    #: What the model calls each of the scenario's tensors.
+    names: dict[str, str] = field(default_factory=dict)
+    rules: str = "shardsim"
+    #: Whether some inputs had no values.
+    on_meta: bool = False
 
     def run(self, **options: Any) -> RunResult:
         """Takes the options of `shardsim.run`."""
@@ -46,8 +56,36 @@ class Exported:
         """Where in Python the result's failure is."""
         return self.locations[result.failure.line - 1] if result.failure and result.failure.line else None
 
+    def _named(self, text: str) -> str:
+        text = text.replace("dtensor.raises.default: ", "")
+        return re.sub(r"(?<![\w./])\w+(?![\w./(=])", lambda word: self.names.get(word[0], word[0]), text)
+
+    def in_models_terms(self, result: R) -> R:
+        """The result with the model's names for the scenario's, and with its failure's place in Python."""
+        result = replace(result, report=self._named(result.report), reason=self._named(result.reason))
+        if isinstance(result, RunResult) and (failure := result.failure):
+            at = self.location(result)
+            place = f"{at.file}:{at.line}" if at else ""
+            named = replace(
+                failure, message=self._named(failure.message), text=self._named(failure.text), location=place
+            )
+            return replace(
+                result, failure=named, report=re.sub(r"<export \d+>\.json:\d+", lambda _: place, result.report)
+            )
+        return result
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the scenario as JSON. The `shardsim` command runs it if it needs none of `ops`."""
+        """Writes the scenario as JSON. The `shardsim` command runs it if it needs none of `ops`.
+
+        A file cannot hold DTensor's choices, so a program that fails under them is refused.
+        """
+        if self.rules == "dtensor":
+            result = commands.explain(self)[0] if self.on_meta else self.run()
+            if result.status == "fail":
+                raise ValueError(
+                    "a saved scenario runs under shardsim's strategies, and would lose this failure under "
+                    f"DTensor's: {result.headline}"
+                )
         entries = (
             f" {json.dumps(key)}: {json.dumps(value, indent=2 if key == 'program' else None)}"
             for key, value in self.scenario.items()
@@ -74,7 +112,7 @@ def _label_inputs(recorder: Recorder, fn: Callable[..., Any], args: Sequence[Any
         if isinstance(value, torch.nn.Module):
             recorder.label_module(value, name)
         elif isinstance(value, torch.Tensor):
-            recorder.labels.setdefault(id(value), name)
+            recorder.label(value, name)
         elif isinstance(value, (Mapping, list, tuple)):
             for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
                 label(f"{name}.{key}", item)
@@ -83,63 +121,54 @@ def _label_inputs(recorder: Recorder, fn: Callable[..., Any], args: Sequence[Any
         label(name, value)
 
 
-@contextlib.contextmanager
-def _labelling_modules(recorder: Recorder) -> Iterator[None]:
-    """Names the parameters of modules that the function reaches by itself, as the outermost of them does."""
-
-    def label(module: torch.nn.Module, _: Any) -> None:
-        if id(module) not in recorder.labels:
-            recorder.label_module(module)
-
-    with register_module_forward_pre_hook(label):
-        yield
-
-
-def _differentiate(recorder: Recorder, result: Any) -> None:
+def _differentiate(recorder: Recorder, result: Any) -> list[torch.Tensor | None]:
     """Runs backward from the results, unless the function has done so."""
     results = [t for t in _private.leaves(result) if isinstance(t, torch.Tensor) and t.grad_fn is not None]
-    sources = [tensor for tensor, _ in recorder.inputs.values() if tensor.requires_grad]
-    if not results or not sources or any(location.backward for location in recorder.locations):
-        return
+    sources = {id(given.tensor): given.tensor for given in recorder.inputs.values() if given.tensor.requires_grad}
+    if not results or not sources or any(step.location.backward for step in recorder.steps):
+        return []
     draw = torch.Generator().manual_seed(0)
-    gradients = [torch.randn(t.shape, dtype=t.dtype, generator=draw) if t.ndim else torch.ones_like(t) for t in results]
-    for index, gradient in enumerate(gradients):
-        recorder.labels[id(gradient)] = f"grad_output{index or ''}"
+
+    def gradient(of: torch.Tensor) -> torch.Tensor:
+        if of.is_meta or of.ndim == 0:
+            return torch.ones_like(of, memory_format=torch.contiguous_format)
+        return torch.randn(of.shape, dtype=of.dtype, generator=draw, device="cpu").to(of.device)
+
+    gradients = [gradient(tensor) for tensor in results]
+    for index, tensor in enumerate(gradients):
+        recorder.label(tensor, f"grad_output{index or ''}")
     with _private.Intercept(recorder.record):
-        torch.autograd.grad(results, sources, gradients, allow_unused=True)
-
-
-def _spelled(placements: Any) -> str:
-    listed = placements if isinstance(placements, (list, tuple)) else [placements]
-    return ", ".join(one if isinstance(one, str) else _private.spell(one) for one in listed)
-
-
-def _place(recorder: Recorder, placements: Mapping[Any, Any]) -> dict[str, str]:
-    """By input name. Of several keys that fit one tensor, the first counts."""
-    labels = {name: recorder.labels.get(id(tensor), name) for name, (tensor, _) in recorder.inputs.items()}
-    placed: dict[str, str] = {}
-    for key, lying in placements.items():
-        if isinstance(key, torch.Tensor):
-            names = [name for name, (tensor, _) in recorder.inputs.items() if tensor is key]
-        else:
-            names = [name for name, label in labels.items() if fnmatch.fnmatchcase(label, key)]
-        if not names:
-            shown = f"a tensor of shape {list(key.shape)}" if isinstance(key, torch.Tensor) else f"'{key}'"
-            nearest = difflib.get_close_matches(shown, labels.values(), n=8, cutoff=0)
-            raise ValueError(f"placements names {shown}, which the function does not use; it uses {', '.join(nearest)}")
-        placed = dict.fromkeys(names, _spelled(lying)) | placed
-    return placed
+        return list(torch.autograd.grad(results, list(sources.values()), gradients, allow_unused=True))
 
 
 def _declaration(values: torch.Tensor, placements: str | None) -> dict[str, Any]:
     entry: dict[str, Any] = {"shape": list(values.shape), "dtype": dtype_name(values.dtype)}
     if placements:
         entry["placements"] = placements
-    if values.numel() > _MAX_LISTED_VALUES and values.is_floating_point():
-        low, high = values.min().item(), values.max().item()
+    if values.is_meta:
+        # Integers may be indices, and these fit nearly any table.
+        return entry | {"range": [0, 2]} if "int" in entry["dtype"] else entry
+    is_large = values.numel() > _MAX_LISTED_VALUES
+    if values.is_complex():
+        values = torch.view_as_real(values.resolve_conj())
+    elif is_large and values.is_floating_point():
+        low, high = (bound.item() for bound in (values.float() if values.itemsize == 1 else values).aminmax())
         if low < high and math.isfinite(high - low):
             return entry | {"range": [low, high]}
     return entry | {"values": plain_json(values.flatten().tolist())}
+
+
+def _views_that_lose_writes(recorder: Recorder) -> list[Unchecked]:
+    """A view op that shardsim lacks gives a copy."""
+    found: dict[str, Unchecked] = {}
+    for step in recorder.steps:
+        if isinstance(step, Operation) and step.reads and step.results and not step.call.written:
+            op, storage = str(step.call.op), recorder.storages[step.results[0]]
+            is_written_view = storage is recorder.storages[step.reads[0]] and storage in recorder.written
+            if is_written_view and _engine.built_in_traits(op) is None:
+                reason = f"shardsim lacks this view, so it and its base miss each other's writes ({step.location})"
+                found.setdefault(op, Unchecked(op, reason))
+    return list(found.values())
 
 
 def _mesh_entry(mesh: Any) -> Any:
@@ -157,8 +186,9 @@ def export(
     rules: str = "shardsim",
     backward: bool = True,
     name: str | None = None,
+    activations: Mapping[str, Any] | None = None,
 ) -> Exported:
-    """Runs `fn` once on plain tensors, and records its ATen calls as a scenario.
+    """Runs `fn` once on plain or meta tensors, and records its ATen calls as a scenario.
 
     Args:
         fn: A module, or any function: a training step may call `backward` and an optimizer.
@@ -169,36 +199,64 @@ def export(
         rules: `"shardsim"`, or `"dtensor"` for the strategies that the installed DTensor would choose.
         backward: Whether to differentiate the results, if `fn` does not run backward itself.
         name: The scenario's name.
+        activations: Where the outputs of modules lie, by their names or by patterns; `NAME.input` is an input.
     """
     if rules not in ("shardsim", "dtensor"):
         raise ValueError(f"rules must be 'shardsim' or 'dtensor', not {rules!r}")
     kwargs = dict(inputs) if isinstance(inputs, Mapping) else {}
     args = () if kwargs else tuple(inputs) if isinstance(inputs, (list, tuple, Mapping)) else (inputs,)
+    if placements == "any":
+        placements = {"*": "any"}
     if placements is not None and not isinstance(placements, Mapping):
         given = [*args, *kwargs.values()]
         if isinstance(placements, str) or len(placements) != len(given):
             raise ValueError(f"placements must be a dict, or a list with one entry for each of the {len(given)} inputs")
         placements = {tensor: lying for tensor, lying in zip(given, placements) if lying is not None}
 
+    entry = _mesh_entry(mesh)
+    sizes = tuple(
+        size["size"] if isinstance(size, Mapping) else size
+        for size in (entry.values() if isinstance(entry, dict) else entry)
+    )
+
     recorder = Recorder()
     _label_inputs(recorder, fn, args, kwargs)
-    with _labelling_modules(recorder), _private.Intercept(recorder.record):
-        result = fn(*args, **kwargs)
-    if backward:
-        _differentiate(recorder, result)
-    if not recorder.lines:
+    keyed = spell_keyed(placements or {}, recorder)
+    hooks = Activations(recorder, activations or {}, sizes, moves_gradients=rules == "dtensor")
+    # oneDNN's LSTM is one op with an opaque workspace. Without it, the cell is made of ops that can be sharded.
+    onednn_off = torch.backends.mkldnn.flags(enabled=False, deterministic=None, allow_tf32=None, fp32_precision=None)
+    with hooks.applied(), fused_attention(), onednn_off:
+        with _private.Intercept(recorder.record):
+            result = fn(*args, **kwargs)
+        gradients = _differentiate(recorder, result) if backward else []
+    if not recorder.steps:
         raise ValueError("the function ran no tensor op")
+    recorder.check_shared_inputs()
+    hooks.check_all_used()
 
-    placed, entry = _place(recorder, placements or {}), _mesh_entry(mesh)
+    inputs, texts = recorder.inputs, place_inputs(recorder, keyed)
+    # `any` is left for `shardsim plan` to choose.
+    fixed = {name: text for name, text in texts.items() if text != "any" or rules == "dtensor"}
+    placed = {name: fitted(text, inputs[name].values, sizes, inputs[name].label) for name, text in fixed.items()}
+    used = dict.fromkeys(step.call.op for step in recorder.steps if isinstance(step, Operation))
+    unchecked = _views_that_lose_writes(recorder)
+    if rules == "dtensor":
+        choices = Choices(sizes)
+        outlasting = _private.leaves(
+            [result, gradients, [one.tensor.grad for one in inputs.values() if one.tensor.is_leaf]]
+        )
+        follower = Follower(recorder, placed, {*inputs, *recorder.names_if_known(outlasting)}, choices)
+        lines, unchecked = follower.lines, unchecked + follower.unchecked
+        ops = [TorchOp(op, sizes, choices) for op in used]
+    else:
+        lines = [step.line for step in recorder.steps]
+        ops = [TorchOp(op) for op in used if _engine.built_in_traits(str(op)) is None]
     scenario = {
         "name": name or getattr(fn, "__name__", type(fn).__name__),
         "mesh": entry,
-        "tensors": {name: _declaration(values, placed.get(name)) for name, (_, values) in recorder.inputs.items()},
-        "program": recorder.lines,
+        "tensors": {name: _declaration(given.values, texts.get(name)) for name, given in inputs.items()},
+        "program": [str(line) for line in lines],
     }
-    if rules == "dtensor":
-        sizes = tuple(entry.values() if isinstance(entry, dict) else entry)
-        ops = [TorchOp(op, sizes) for op in recorder.ops]
-    else:
-        ops = [TorchOp(op) for op in recorder.ops if _engine.built_in_traits(str(op)) is None]
-    return Exported(scenario, ops, recorder.locations)
+    names = {name: given.label for name, given in inputs.items()}
+    on_meta = any(given.values.is_meta for given in inputs.values())
+    return Exported(scenario, ops, [line.location for line in lines], unchecked, names, rules, on_meta)

@@ -22,7 +22,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def to_engine(tensor: torch.Tensor) -> _engine.Tensor:
-    return _engine.Tensor.from_dlpack(to_dlpack(tensor))
+    return _engine.Tensor.from_dlpack(to_dlpack(tensor.resolve_conj().resolve_neg()))
 
 
 def to_torch(tensor: _engine.Tensor) -> torch.Tensor:
@@ -67,10 +67,9 @@ def output_placements(call: Call, answer: Answer) -> tuple[Placements, ...]:
     return answer.outputs + tuple(answer.inputs[slot] for slot in call.unreturned)
 
 
-def run_locally(call: Call, answer: Answer, pieces: Sequence[_engine.Tensor]) -> list[_engine.Tensor | None]:
+def run_locally(call: Call, answer: Answer, tensors: list[torch.Tensor]) -> list[_engine.Tensor | None]:
     """What DTensor does on the rank that gave `answer`, once the inputs lie as it wants."""
     with as_refusals():
-        tensors = [to_torch(piece) for piece in pieces]
         answer.mask_indices(tensors)
         outputs = call.evaluate(tensors, answer.rewritten)
         answer.mask_results(list(tensors_in(outputs)))

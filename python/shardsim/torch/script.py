@@ -26,9 +26,9 @@ import torch
 import torch.distributed as dist
 from torch.distributed.tensor import {imports}, init_device_mesh
 {more_imports}
-
+{helpers}
 def distribute(mesh, whole, placements, pieces):
-    local = torch.as_tensor(pieces[dist.get_rank()], dtype=whole.dtype)
+    local = torch.as_tensor(pieces[dist.get_rank()], dtype=whole.dtype){local_layout}
     return DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
 
 
@@ -52,6 +52,13 @@ if __name__ == "__main__":
         torch.multiprocessing.start_processes(main, (f"{{folder}}/store",), nprocs={ranks}, start_method="fork")
     print("DTensor agrees with the unsharded call.")
 """
+_COLUMN_MAJOR = """
+def column_major(tensor):
+    backwards = list(reversed(range(tensor.ndim)))
+    return tensor.permute(backwards).contiguous().permute(backwards)
+
+"""
+_LOCAL_LAYOUT = "\n    local = local if whole.is_contiguous() else column_major(local)"
 _TAKEN = {"call", "mesh", "rank", "store", "want", "got", "result", "dist", "torch", "distribute", "inf", "nan"}
 
 
@@ -70,7 +77,8 @@ def _tensor_lines(trial: Trial, names: Sequence[str]) -> str:
     lines = []
     for name, whole, placements, pieces in zip(names, trial.wholes, trial.placements, trial.pieces):
         lies, parts = ", ".join(map(_placement, placements)), ", ".join(map(_values, pieces))
-        lines.append(f"    {name} = torch.as_tensor({_values(whole)}, dtype={whole.dtype})")
+        made = f"torch.as_tensor({_values(whole)}, dtype={whole.dtype})"
+        lines.append(f"    {name} = {made if whole.is_contiguous() else f'column_major({made})'}")
         lines.append(f"    d_{name} = distribute(mesh, {name}, [{lies}], [{parts}])")
     return "\n".join(lines)
 
@@ -124,6 +132,8 @@ def gloo_script(trial: Trial, fault: Fault, rule: str, modules: Sequence[str] = 
         header=textwrap.fill(summary, 118, initial_indent="# ", subsequent_indent="# "),
         imports=", ".join(["DTensor", *used]),
         more_imports="".join(f"{line}\n" for line in more_imports),
+        helpers=_COLUMN_MAJOR if call.not_contiguous else "",
+        local_layout=_LOCAL_LAYOUT if call.not_contiguous else "",
         parameters=", ".join(names),
         call=call.text(names),
         returned=_compared(call, names, fault.output),

@@ -1,18 +1,31 @@
-"""Calls that differ from a working one in one respect: an argument, the dtype, or a size."""
+"""Calls that differ from a working one in one respect: an argument, a dtype, a size or a layout."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from .calls import Call, Parameter, parameters, trusts_sizes
+from .calls import Call, Parameter, column_major, parameters, trusts_sizes
+from .case import Focus
 from .guesses import STRINGS
 from .nests import map_tensors
 
 Named = dict[str, Any]
+
+#: Of a call's tensors, how many are varied on their own.
+_MAX_OPERANDS = 5
+
+
+@dataclass(frozen=True)
+class Variation:
+    named: Named
+    focus: Focus = Focus.ALL
+    #: For the `out=` tensors; by default the first that the kernel takes.
+    out_dtype: torch.dtype | None = None
 
 
 def _other_values(parameter: Parameter, value: Any, ndim: int) -> list[Any]:
@@ -85,22 +98,77 @@ def smaller_variations(call: Call) -> Iterator[Named]:
             yield from _with_size(call, size, smaller)
 
 
-def tensor_variations(call: Call) -> Iterator[Named]:
-    """Each has another dtype, a missing optional tensor, or another size."""
-    named = call.named
-    for dtype in (torch.int64, torch.bool):
-        yield map_tensors(lambda t, to=dtype: (t * 4).to(to) if t.is_floating_point() else t, named)  # type: ignore[misc]
+def _cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return (tensor * 4 if tensor.is_floating_point() else tensor).to(dtype)
+
+
+def with_floats_as(call: Call, dtype: torch.dtype) -> Named:
+    return map_tensors(lambda tensor: _cast(tensor, dtype) if tensor.is_floating_point() else tensor, call.named)
+
+
+def tensor_variations(call: Call) -> Iterator[Variation]:
+    """Each has bools for floats, a missing optional tensor, or another size wherever one occurs."""
+    yield Variation(with_floats_as(call, torch.bool))
     for size in _sizes(call):
         if size <= 6:
-            yield from _with_size(call, size, {1: 3, 2: 5, 3: 5}.get(size, size + 1))
-    for name, value in named.items():
-        parameter = parameters(call.op)[name]
-        if not isinstance(value, torch.Tensor) or parameter.is_out:
-            continue
-        if parameter.optional:
-            yield named | {name: None}
-        if not trusts_sizes(call.op):
-            for dim, size in enumerate(value.shape):
-                yield from (
-                    named | {name: _resized(value, dim, less)} for less in (1, size - 2, size - 3) if 0 < less < size
-                )
+            for named in _with_size(call, size, {1: 3, 2: 5, 3: 5}.get(size, size + 1)):
+                yield Variation(named, Focus.CUT)
+    for name, value in call.named.items():
+        if isinstance(value, torch.Tensor) and parameters(call.op)[name].optional:
+            yield Variation(call.named | {name: None})
+
+
+def _operands(call: Call) -> list[int]:
+    """The slot of each tensor argument that is read; of a list, the last item's."""
+    last = {parameter.name: slot for slot, (parameter, _) in enumerate(call.slots) if not parameter.is_out}
+    return list(last.values())[:_MAX_OPERANDS]
+
+
+def _with_operand(call: Call, slot: int, tensor: torch.Tensor) -> Named:
+    return Call(call.op, *call.arguments([*call.tensors[:slot], tensor, *call.tensors[slot + 1 :]])).named
+
+
+def _has_fellows(call: Call) -> bool:
+    return sum(not parameter.is_out for parameter, _ in call.slots) > 1
+
+
+def operand_dtypes(call: Call) -> Iterator[Variation]:
+    """In each, one tensor has another kind of dtype than its fellows."""
+    for slot in _operands(call) if _has_fellows(call) else ():
+        parameter, tensor = call.slots[slot]
+        if tensor.is_floating_point() or not parameter.holds_indices:
+            other = torch.int64 if tensor.is_floating_point() else torch.float32
+            yield Variation(_with_operand(call, slot, _cast(tensor, other)), Focus.PENDING)
+    if outs := [tensor for parameter, tensor in call.slots if parameter.is_out]:
+        yield Variation(call.named, Focus.PENDING, torch.int64 if outs[0].is_floating_point() else torch.float32)
+
+
+def operand_sizes(call: Call) -> Iterator[Variation]:
+    """In each, one dim of one tensor is so much longer or shorter that it is cut elsewhere."""
+    if not _has_fellows(call) or trusts_sizes(call.op) or torch.Tag.pointwise in call.op.tags:
+        return
+    for slot in _operands(call):
+        tensor = call.tensors[slot]
+        for dim, size in enumerate(tensor.shape):
+            for other in (size + 3, max(2, size - 3)) if size > 2 else (size + 3,) if size else ():
+                yield Variation(_with_operand(call, slot, _resized(tensor, dim, other)), Focus.CUT)
+
+
+def operand_broadcasts(call: Call) -> Iterator[Variation]:
+    """In each, one tensor has a first or last dim of size 1, or lacks its first dim."""
+    if not _has_fellows(call) or (trusts_sizes(call.op) and torch.Tag.pointwise not in call.op.tags):
+        return
+    for slot in _operands(call):
+        tensor = call.tensors[slot]
+        if tensor.ndim and tensor.numel():
+            narrowed = [tensor.narrow(dim, 0, 1) for dim in sorted({0, tensor.ndim - 1}) if tensor.size(dim) > 1]
+            yield from (
+                Variation(_with_operand(call, slot, less.contiguous()), Focus.CUT) for less in (*narrowed, tensor[0])
+            )
+
+
+def operand_layouts(call: Call) -> Iterator[Variation]:
+    """In each, one tensor is not contiguous."""
+    for slot in _operands(call):
+        if not (tensor := column_major(call.tensors[slot])).is_contiguous():
+            yield Variation(_with_operand(call, slot, tensor), Focus.CUT)
