@@ -114,6 +114,7 @@ bool add_outcome(Report& report, const py::kwargs& given) {
                   .text = indented(text("text"), "")};
   for (auto& [subject, reason] : given["unchecked"].cast<Pairs>())
     outcome.row.unchecked.push_back({std::move(subject), std::move(reason)});
+  outcome.html = text("figure");
   for (const auto& [title, rows] : given["tables"].cast<Tables>()) outcome.html += html_table(title, rows);
   set_json(outcome, parse_json(text("data")));
   return report.add(std::move(outcome));

@@ -8,6 +8,7 @@
 #include "python/binding/job.hpp"
 #include "sim/ranks/forked.hpp"
 #include "sim/ranks/host.hpp"
+#include "sim/report/html_timeline.hpp"
 #include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
 #include "tensor/random.hpp"
@@ -32,7 +33,7 @@ py::object from_fault(const ranks::Fault& fault) {
   const auto& [failure, place, traceback] = fault;
   return py::make_tuple(std::string(to_string(failure.kind)), failure.message, failure.ranks, failure.details,
                         py::make_tuple(place.file, place.line, place.step, place.phase, place.subject),
-                        lenient(traceback));
+                        lenient(traceback), lenient(timeline_figure(failure.timeline)));
 }
 
 template <class Enum>

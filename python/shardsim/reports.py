@@ -88,6 +88,7 @@ class Report:
         line: int = 0,
         seconds: float = 0,
         tables: Mapping[str, Iterable[Sequence[object]]] | None = None,
+        figure: str = "",
     ) -> bool:
         """Prints a result. Returns whether it fails only as the baseline lists.
 
@@ -99,10 +100,11 @@ class Report:
             data: The JSON row's keys besides `name`, `status`, `unchecked` and `seconds`.
             text: For the terminal, without what is unchecked. By default the status, the name and the details.
             tables: For the page, by title. The first row of each is its heading.
+            figure: For the page, as the engine has drawn it.
         """
         if text is None:
             text = f"{status.upper()}  {name}\n{textwrap.indent(details or message, ' ' * 6)}"
-        texts = {"name": name, "message": message, "details": details, "text": text, "file": file}
+        texts = {"name": name, "message": message, "details": details, "text": text, "file": file, "figure": figure}
         return self._report.add(
             status=status,
             findings=[_bytes(finding) for finding in findings],

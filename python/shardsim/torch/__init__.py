@@ -10,5 +10,6 @@ from .exporting import Exported, export
 from .kernels import ARRAYS
 from .samples import example
 from .steps import Location
+from .verifying import VerifyResult, verify
 
-__all__ = ["ARRAYS", "Exported", "Location", "audit", "example", "export"]
+__all__ = ["ARRAYS", "Exported", "Location", "VerifyResult", "audit", "example", "export", "verify"]

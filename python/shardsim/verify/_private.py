@@ -1,24 +1,32 @@
-"""The private interfaces of PyTorch that watching a script needs."""
+"""The private interfaces of PyTorch that `verify` needs: first for watching values, then for running ranks."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import importlib
+import os
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch._C._distributed_c10d import Backend as BackendBase
+from torch.distributed import distributed_c10d
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.fsdp import FSDPModule
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.placement_types import _MaskPartial
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils import _python_dispatch
+from torch.utils._device import DeviceContext, _device_constructors
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..torch._private import Intercept, spell
 from .records import Ranks, Spread
+
+__all__ = ["BackendBase", "DeviceContext"]
 
 #: The attributes under which wrappers hold the user's module.
 WRAPPED = {"module", "_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
@@ -153,3 +161,164 @@ def intercept_from_now_on(handler: Callable[[Any, tuple[Any, ...], dict[str, Any
     """Puts a mode under all that are active, so that those can still be left."""
     with _python_dispatch._disable_current_modes():
         _python_dispatch._push_mode(_Watch(handler))
+
+
+# Running ranks.
+
+_CALL_PLUMBING = tuple(
+    os.path.join(os.path.dirname(torch.__file__), *name.split("/"))
+    for name in ("distributed/distributed_c10d.py", "distributed/c10d_logger.py", "overrides.py", "utils/_device.py")
+)
+
+
+def preload() -> None:
+    """Imports, once for all ranks, what each would at its first optimizer or distributed tensor."""
+    for name in ("_dynamo", "distributed.tensor.parallel", "distributed.fsdp", "distributed.checkpoint.state_dict"):
+        importlib.import_module(f"torch.{name}")
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether its elements fill a stretch of memory, in whatever order."""
+    return bool(tensor.is_contiguous() or torch.ops.aten.is_non_overlapping_and_dense(tensor))
+
+
+def is_call_plumbing(file: str) -> bool:
+    """Whether the file stands between a script's call of a collective and the process group."""
+    return file in _CALL_PLUMBING or file.endswith("typing_extensions.py")
+
+
+def plain_tensor(tensor: torch.Tensor) -> torch.Tensor | None:
+    """The tensor that holds the elements, if one is known."""
+    tensor = getattr(tensor, "_local_tensor", tensor)
+    return None if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python) else tensor
+
+
+def device_factories() -> set[Callable[..., Any]]:
+    """PyTorch remembers them by identity, so this must be called before they are wrapped."""
+    return set(_device_constructors())
+
+
+def intercept_groups(
+    rendezvous: Callable[..., Any], announce: Callable[[int, int | None, Sequence[int], str], None]
+) -> None:
+    """Gives every real process group the backend registered as gloo, after `announce(size, position, ranks, name)`."""
+    make = distributed_c10d._new_process_group_helper
+
+    @functools.wraps(make)
+    def make_group(
+        size: int, position: int | None, ranks: list[int], backend: str, store: Any, name: str, **options: Any
+    ) -> Any:
+        if backend != "fake":
+            announce(size, position, ranks, name)
+            backend, options["device_id"], options["backend_options"] = dist.Backend("gloo"), None, None
+        return make(size, position, ranks, backend, store, name, **options)
+
+    distributed_c10d._new_process_group_helper = make_group
+    distributed_c10d.rendezvous = dist.rendezvous = rendezvous
+    distributed_c10d.default_pg_nccl_timeout = distributed_c10d.default_pg_timeout
+
+
+def save_checkpoints_at_once() -> None:
+    """`async_save` would make its collectives on another thread or in another process, in an order left to chance."""
+    from torch.distributed.checkpoint import state_dict_saver
+
+    class Executor(state_dict_saver._ThreadBasedAsyncCheckpointExecutor):
+        def execute_save(self, *arguments: Any, **options: Any) -> Any:
+            future = super().execute_save(*arguments, **options)
+            future.exception()
+            return future
+
+    state_dict_saver._ThreadBasedAsyncCheckpointExecutor = Executor
+    state_dict_saver._ProcessBasedAsyncCheckpointExecutor = Executor
+
+
+@functools.cache
+def _uses(op: Any) -> list[tuple[int, str, bool]]:
+    """The position and name of each argument whose elements the op touches, and whether it writes them."""
+    name = op._schema.name.partition("::")[2]
+    only_metadata = name.endswith("_like") or name.startswith(("new_", "is_", "sym_", "_has_", "_unsafe_view"))
+    if op.namespace in ("c10d", "prim") or op.is_view or torch.Tag.inplace_view in op.tags or only_metadata:
+        return []
+    arguments = enumerate(op._schema.arguments)
+    return [(i, a.name, bool(a.alias_info and a.alias_info.is_write)) for i, a in arguments if "Tensor" in str(a.type)]
+
+
+class OpObserver(TorchDispatchMode):
+    """Shows `check` the tensors of each op, and whether they are written, for as long as `wanted()`.
+
+    That time does not nest with the script's own modes, so this one is slipped in below them. Nor does it nest with
+    autograd, which runs each node under the modes that `backward` was called with.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(
+        self, check: Callable[[Sequence[tuple[torch.Tensor, bool]]], None], wanted: Callable[[], bool]
+    ) -> None:
+        super().__init__()
+        self._check, self._wanted = check, wanted
+        self._in_op = False
+        #: The latest backward pass, and those of its nodes that call `update`.
+        self._hooked: tuple[int, set[Any]] = (-1, set())
+        self._hooks: list[Any] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self._wanted() and isinstance(op, torch._ops.OpOverload):
+            operands = []
+            for position, name, written in _uses(op):
+                given = args[position] if position < len(args) else kwargs.get(name)
+                tensors = given if isinstance(given, (list, tuple)) else [given]
+                operands += [(tensor, written) for tensor in tensors if isinstance(tensor, torch.Tensor)]
+            self._check(operands)
+        before, self._in_op = self._in_op, True
+        try:
+            return op(*args, **kwargs)
+        finally:
+            self._in_op = before
+
+    def install(self) -> None:
+        run_backward = torch.autograd._engine_run_backward
+
+        def run_backward_and_update(*arguments: Any, **options: Any) -> Any:
+            try:
+                return run_backward(*arguments, **options)
+            finally:
+                if torch._C._current_graph_task_id() < 0:
+                    self._unhook()
+                self.update()
+
+        torch.autograd._engine_run_backward = run_backward_and_update
+
+    def update(self) -> None:
+        """Call it when `wanted()` may have changed."""
+        if self._in_op:
+            return
+        count = torch._C._len_torch_dispatch_stack()
+        present = any(torch._C._get_dispatch_stack_at(position) is self for position in range(count))
+        if present != self._wanted():
+            others = [torch._C._pop_torch_dispatch_stack(None) for _ in range(count)]
+            for mode in [*([] if present else [self]), *(mode for mode in reversed(others) if mode is not self)]:
+                torch._C._push_on_torch_dispatch_stack(mode)
+        if self._wanted() and (node := torch._C._current_autograd_node()) is not None:
+            self._hook_nodes_after(node)
+
+    def _hook_nodes_after(self, node: Any) -> None:
+        if self._hooked[0] != torch._C._current_graph_task_id():
+            self._hooked = (torch._C._current_graph_task_id(), set())
+        seen, waiting = self._hooked[1], [node]
+        while waiting:
+            for following, _ in waiting.pop().next_functions:
+                if following is not None and following not in seen:
+                    seen.add(following)
+                    waiting.append(following)
+                    self._hooks.append(following.register_prehook(lambda _: self.update()))
+
+    def _unhook(self) -> None:
+        while self._hooks:
+            self._hooks.pop().remove()
+        self._hooked = (-1, set())

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ._private_c10d import BackendBase, is_dense, unobserved
+from ._private import BackendBase, is_dense, unseen
 from .link import Call, Group, Link
 
 _OPS = {getattr(dist.ReduceOp, op.upper()): op for op in ["sum", "avg", "max", "min", "product", "band", "bor", "bxor"]}
@@ -69,7 +69,7 @@ class Work(dist.Work):
 def _operation(method: Callable[..., Work]) -> Callable[..., Work]:
     @functools.wraps(method)
     def run(self: Backend, *arguments: Any) -> Work:
-        with unobserved():
+        with unseen():
             work = method(self, *arguments)
         self.hooks.posted(work)
         return work
@@ -133,11 +133,19 @@ def _rows(tensor: Tensor, splits: Sequence[int], members: int, side: str) -> lis
 
 
 class Backend(BackendBase):
+    # PyTorch's own properties call these by name, and so themselves without end, unless they are replaced.
+    supports_coalescing = supports_splitting = supports_shrinking = supports_time_estimate = False
+    supports_reconfigure = supports_window = False
+
     def __init__(self, link: Link, hooks: Hooks, group: Group) -> None:
         super().__init__(group.ranks.index(link.rank), len(group.ranks))
         self.link, self.hooks, self.group = link, hooks, group
         self._position, self._members = self.rank(), self.size()
         self._coalesced: list[Work] | None = None
+
+    @property
+    def options(self) -> Any:
+        return BackendBase.Options("gloo")
 
     def getBackendName(self) -> str:
         return "gloo"
@@ -297,6 +305,10 @@ class Backend(BackendBase):
         self, output: Tensor, tensor: Tensor, output_splits: list[int], input_splits: list[int], options: Any
     ) -> Work:
         _check_fit("all_to_all_single", [output], tensor, output.numel())
+        if not all(
+            one.is_contiguous() or one.is_contiguous(memory_format=torch.channels_last) for one in (output, tensor)
+        ):
+            raise ValueError("all_to_all_single needs contiguous tensors, under gloo and NCCL alike")
         sent = _rows(tensor, input_splits, self._members, "input")
         received = _rows(output, output_splits, self._members, "output")
         shape = tensor.shape

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from . import _private_c10d as private
+from . import _private
 from .backend import Hooks, Work
 from .link import Call, Group, Link
 from .places import is_machinery, user_place
@@ -55,7 +55,7 @@ def _span(tensor: Tensor) -> tuple[int, int]:
 
 def _share_bytes(a: Tensor, b: Tensor) -> bool:
     """For tensors whose spans overlap, as two columns of one matrix do without sharing anything."""
-    if private.is_dense(a) and private.is_dense(b):
+    if _private.is_dense(a) and _private.is_dense(b):
         return True
     start, end = min(a.data_ptr(), b.data_ptr()), max(_span(a)[1], _span(b)[1])
     marks = torch.zeros(end - start, dtype=torch.bool, device="cpu")
@@ -98,7 +98,7 @@ class Guard(Hooks):
         self._link = link
         self._flights: list[_Flight] = []
         self._latest: Work | None = None
-        self._observer = private.OpObserver(self._check_op, lambda: bool(self._flights))
+        self._observer = _private.OpObserver(self._check_op, lambda: bool(self._flights))
         self._noticed = self._watches_conversions = False
 
     def install(self) -> None:
@@ -154,7 +154,7 @@ class Guard(Hooks):
         return call
 
     def _take_off(self, work: Work) -> None:
-        with private.unobserved():
+        with _private.unseen():
             buffers = [(t, *_span(t), writes) for ts, writes in ((work.reads, False), (work.writes, True)) for t in ts]
         self._flights.append(_Flight(work.calls, buffers, weakref.ref(work), user_place()))
         self._observer.update()
@@ -173,13 +173,13 @@ class Guard(Hooks):
         return read
 
     def _check_op(self, operands: Sequence[tuple[Tensor, bool]]) -> None:
-        with private.unobserved():
+        with _private.unseen():
             for tensor, overwrites in operands:
                 for flight in self._clashes(tensor, overwrites):
                     self._report(flight, overwrites)
 
     def _clashes(self, tensor: Tensor, overwrites: bool) -> Iterator[_Flight]:
-        if not self._flights or (plain := private.plain_tensor(tensor)) is None:
+        if not self._flights or (plain := _private.plain_tensor(tensor)) is None:
             return
         start, end = _span(plain)
         for flight in self._flights:
@@ -206,7 +206,7 @@ class Guard(Hooks):
 def _script_gets_handle() -> bool:
     """Whether the caller is outside PyTorch, whose own code is trusted to wait."""
     frame = sys._getframe(2)
-    while frame.f_back and private.is_call_plumbing(frame.f_code.co_filename):
+    while frame.f_back and _private.is_call_plumbing(frame.f_code.co_filename):
         if frame.f_code.co_name in _BLOCKING:
             return False
         frame = frame.f_back

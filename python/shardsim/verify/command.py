@@ -9,18 +9,17 @@ import importlib.util
 import os
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from .. import _engine
 from ..reports import Report, add_report_flags
 from ..streams import redirected
-from .program import DEFAULT_STEPS, DEFAULT_TIMEOUT, MOST_RANKS, Program, Request
+from .program import DEFAULT_STEPS, DEFAULT_TIMEOUT, LONGEST_TIMEOUT, MOST_RANKS, Program, Request
 from .result import VerifyResult
 
 _EXIT_BAD_INPUT = 2
 _EXIT_INTERRUPTED = 130
-_YEAR = 365 * 24 * 3600
 #: torchrun's flags that concern rendezvous, restarts and logs.
 _IGNORED_WITH_VALUE = """rdzv-backend rdzv-endpoint rdzv-id rdzv-conf master-addr master-port node-rank local-addr
     max-restarts monitor-interval start-method role log-dir redirects tee local-ranks-filter"""
@@ -37,14 +36,14 @@ def _whole(least: int, most: int) -> Callable[[str], int]:
 
 def _seconds(text: str) -> float:
     with contextlib.suppress(ValueError):
-        if 0 < (seconds := float(text.removesuffix("s"))) <= _YEAR:
+        if 0 < (seconds := float(text.removesuffix("s"))) <= LONGEST_TIMEOUT:
             return seconds
     raise argparse.ArgumentTypeError(f"expected seconds, above 0 and at most a year, not '{text}'")
 
 
 def _words(text: str) -> list[str]:
     try:
-        return shlex.split(text)
+        return shlex.split(text.removeprefix("\0"))
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{str(error).lower()} in '{text}'") from None
 
@@ -101,12 +100,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _parse(arguments: Sequence[str]) -> tuple[Request, argparse.Namespace]:
-    parser, words = _parser(), list(arguments)
-    if "--reference-args" in words[:-1]:
-        # argparse would take a value such as `--tp=1` for a flag.
-        at = words.index("--reference-args")
-        words[at : at + 2] = [f"--reference-args={words[at + 1]}"]
-    options = parser.parse_args(words)
+    parser, words, joined = _parser(), iter(arguments), list[str]()
+    for word in words:
+        # argparse would take a value such as `--tp=1` for a flag. The joint is one that no argument can hold.
+        joined.append(f"{word}=\0{next(words, '')}" if word == "--reference-args" else word)
+    options = parser.parse_args(joined)
+    options.command = list(arguments[len(arguments) - sum(1 + ("\0" in word) for word in options.command) :])
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         parser.error("name the script to verify")
@@ -156,8 +155,23 @@ def _add(report: Report, result: VerifyResult) -> None:
         file=(failure and failure.file) or result.name,
         line=(failure and failure.line) or 0,
         seconds=result.seconds,
+        figure=result.figure,
         tables={title: rows for title, rows in tables.items() if len(rows) > 1},
     )
+
+
+@contextlib.contextmanager
+def _importing_pytorch() -> Iterator[None]:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    # Its compiler makes a cache folder when it is imported. Nothing is compiled here, so any that exists will do.
+    cache = "TORCHINDUCTOR_CACHE_DIR"
+    os.environ.setdefault(cache, os.sep)
+    gc.disable()  # Collections would find nothing, and take time.
+    yield
+    gc.freeze()
+    gc.enable()
+    if os.environ[cache] == os.sep:
+        del os.environ[cache]
 
 
 def _verify(request: Request, options: argparse.Namespace, out: TextIO, reports: bool) -> int:
@@ -165,13 +179,10 @@ def _verify(request: Request, options: argparse.Namespace, out: TextIO, reports:
     if importlib.util.find_spec("torch") is None:
         raise _engine.InvalidInput("verify needs PyTorch: pip install 'shardsim[torch]'")
     report = Report("verify", "script", options, inputs=[request.subject.name], out=out) if reports else None
-    # Collections during PyTorch's import find nothing, and cost a fifth of its time.
-    gc.disable()
-    from .launch import launch, preload
+    with _importing_pytorch():
+        from .launch import launch, preload
 
-    preload()
-    gc.freeze()
-    gc.enable()
+        preload()
     result = launch(request, alone=False)
     if report is None or result is None:
         return 0  # mpirun ends a job at its first failure, which must not come before the report.
@@ -186,7 +197,6 @@ def verify_command(arguments: Sequence[str]) -> int:
             stack.enter_context(contextlib.redirect_stdout(nowhere))
             stack.enter_context(contextlib.redirect_stderr(nowhere))
         request, options = _parse(arguments)
-    os.environ["OMP_NUM_THREADS"] = "1"
     try:
         with redirected(1, 2 if options.json else 1) as ours, open(ours, "w", closefd=False) as out:
             return _verify(request, options, out, reports)

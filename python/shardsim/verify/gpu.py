@@ -19,7 +19,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.fsdp import FullyShardedDataParallel
 
-from . import _private_c10d as private
+from . import _private
 from .places import is_machinery, is_user_file
 
 _CPU = torch.device("cpu")
@@ -115,12 +115,12 @@ class _Stream(contextlib.nullcontext[None]):
 
 
 def _place_tensors() -> None:
-    names = {factory.__name__ for factory in private.device_factories()} | set(_MORE_FACTORIES.split())
+    names = {factory.__name__ for factory in _private.device_factories()} | set(_MORE_FACTORIES.split())
     for name in filter(functools.partial(hasattr, torch), names):
         _wrap(torch, name)
     for name in ("new_empty", "new_zeros", "new_ones", "new_full", "new_tensor"):
         _wrap(torch.Tensor, name)
-    for owner, name in ((torch.Tensor, "to"), (torch.nn.Module, "to"), (private.DeviceContext, "__init__")):
+    for owner, name in ((torch.Tensor, "to"), (torch.nn.Module, "to"), (_private.DeviceContext, "__init__")):
         _wrap(owner, name, 1)
     torch.Tensor.cuda = torch.Tensor.pin_memory = lambda tensor, *arguments, **options: tensor
     torch.Tensor.record_stream = _giving()

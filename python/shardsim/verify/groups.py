@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlparse
 
 import torch.distributed as dist
 
-from . import _private_c10d as private
+from . import _private
 from .backend import Backend, Hooks
 from .link import Link, Unsupported
 from .store import Store
@@ -33,8 +33,8 @@ class Groups:
 
     def install(self) -> None:
         dist.Backend.register_backend("gloo", self._make_backend, extended_api=True, devices=["cpu"])
-        private.intercept_groups(self._rendezvous, self._announce)
-        private.save_checkpoints_at_once()
+        _private.intercept_groups(self._rendezvous, self._announce)
+        _private.save_checkpoints_at_once()
         link = self._link
 
         class TCPStore(Store):

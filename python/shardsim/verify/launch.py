@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import gc
+import inspect
+import itertools
 import os
 import re
 import sys
 import tempfile
 import time
+import traceback
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,11 +23,11 @@ import torch
 from .. import _engine
 from ..results import Unchecked
 from . import folder
-from ._private_c10d import preload
+from ._private import preload
 from .judging import make_judge
 from .packing import pack, unpack
 from .places import first_user_place
-from .program import Request
+from .program import Program, Request
 from .protocol import REFERENCE, Finding, Setup
 from .rank import Rank
 from .result import LineTraffic, VerifyResult
@@ -33,15 +36,26 @@ from .watching import watch
 
 __all__ = ["launch", "preload"]
 
-_STACK_LINE = re.compile(r'File "(.+)", line (\d+) in ')
+_STACK_LINE = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 _COUNTED = ("collectives", "dtensor_ops", "outputs", "gradients", "updates")
 
 
+def _as_traceback(frames: list[traceback.FrameSummary]) -> str:
+    """Of frames from the innermost on, without those of the host that forked the rank."""
+    own = list(itertools.takewhile(lambda frame: frame.filename != inspect.getfile(Program), frames))
+    scripts = [frame for frame in reversed(own) if not frame.filename.startswith("<frozen")]
+    return "Stack (most recent call last):\n" + "".join(traceback.format_list(scripts))
+
+
 def _finding(fault: Any) -> Finding:
-    kind, message, ranks, details, (file, line, step, phase, subject), stack = fault
+    kind, message, ranks, details, (file, line, step, phase, subject), stack, _ = fault
     # A stack that a signal handler wrote, innermost call first, is later than the rank's last call.
-    written = first_user_place((name, int(number)) for name, number in _STACK_LINE.findall(stack))
-    file, line = written if written[1] else (file, line)
+    if frames := _STACK_LINE.findall(stack):
+        written = first_user_place((name, int(number)) for name, number, _ in frames)
+        file, line = written if written[1] else (file, line)
+        stack = _as_traceback(
+            [traceback.FrameSummary(name, int(number), function) for name, number, function in frames]
+        )
     details = [("traceback", stack.strip()), *details] if stack else details
     return Finding(
         kind, message, ranks, phase or None, step or None, subject or None, file or None, line or None, None, details
@@ -148,6 +162,7 @@ def _conclude(request: Request, launches: _Launches, hosted: Any, seconds: float
         checked=dict.fromkeys(_COUNTED, 0) | verdict.checked | {"collectives": collectives},
         unchecked=[Unchecked(subject, _shown(why)) for subject, why in verdict.unchecked],
         layouts=verdict.layouts,
+        figure=_shown(fault[-1]) if fault and not verdict.finding else "",
         collectives=[LineTraffic(call, _shown(file), *rest) for call, file, *rest in lines],
     )
 

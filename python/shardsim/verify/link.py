@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import torch
 
 from .. import _engine
-from ._private_c10d import unobserved
+from ._private import unseen
 from .packing import pack, unpack
 from .places import user_place
 from .protocol import Position, Watcher
@@ -153,7 +153,7 @@ class Link:
             call.settled, offset = True, 0
             completion, call.completion = call.completion, None
         assert completion is not None
-        with unobserved():
+        with unseen():
             for output in call.outputs:
                 if output.nbytes > output.untyped_storage().nbytes():
                     raise RuntimeError(f"the output of {call.kind} was freed before the call was waited for")

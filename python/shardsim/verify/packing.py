@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from ._private_c10d import unobserved
+from ._private import unseen
 
 
 def _unpack_tensor(data: bytes, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    with unobserved():
+    with unseen():
         tensor = torch.empty(shape, dtype=dtype, device="cpu")
     ctypes.memmove(tensor.data_ptr(), data, len(data))
     return tensor
@@ -23,7 +23,7 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) not in (torch.Tensor, torch.nn.Parameter) or value.layout != torch.strided or value.is_meta:
             return NotImplemented
-        with unobserved():
+        with unseen():
             dense = value.detach().resolve_conj().resolve_neg().contiguous()
             data = bytes((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())) if dense.nbytes else b""
         return _unpack_tensor, (data, tuple(value.shape), value.dtype)

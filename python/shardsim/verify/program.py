@@ -16,6 +16,7 @@ from . import places
 
 DEFAULT_STEPS = 3
 DEFAULT_TIMEOUT = 120.0
+LONGEST_TIMEOUT = 365 * 24 * 3600
 MOST_RANKS = 4096
 
 
@@ -97,3 +98,5 @@ class Request:
     def check(self) -> None:
         for program in filter(None, (self.subject, self.reference)):
             program.check()
+        if self.steps < 0 or not 0 < self.timeout <= LONGEST_TIMEOUT:
+            raise InvalidInput("the steps must not be negative, and the timeout must be above 0 and at most a year")

@@ -56,6 +56,8 @@ class VerifyResult(Result):
     unchecked: list[Unchecked] = field(default_factory=list)
     layouts: dict[str, str] = field(default_factory=dict)
     collectives: list[LineTraffic] = field(default_factory=list)
+    #: Of a divergence, the ranks' last calls as HTML.
+    figure: str = ""
 
     @property
     def traffic(self) -> int:

@@ -1,0 +1,149 @@
+"""`shardsim verify` on whole scripts."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+pytest.importorskip("torch", reason="PyTorch is not installed")
+
+import shardsim
+from shardsim.verify.command import verify_arguments
+
+FOR_GPUS = str(Path(__file__).with_name("scripts") / "for_gpus.py")
+START = "import os, sys, torch, torch.distributed as dist\ndist.init_process_group()\nrank = dist.get_rank()\n"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("start", [[], ["--spawn"]])
+def test_an_endless_script_for_gpus_is_compared_and_its_fault_is_found(start):
+    right = verify_arguments(["-n", "2", FOR_GPUS, *start])
+    assert (right.status, right.compared) == ("pass", True), right
+    assert verify_arguments(["-n", "2", FOR_GPUS, *start, "--bypass"]).status == "fail"
+
+
+def test_a_script_that_spawns_says_how_many_ranks_it_has():
+    Path("spawns.py").write_text(
+        "import torch, torch.distributed as dist\n"
+        "def work(rank, size):\n"
+        "    dist.init_process_group('gloo', 'tcp://localhost:1', rank=rank, world_size=size)\n"
+        "    dist.all_reduce(torch.ones(size))\n"
+        "if __name__ == '__main__':\n"
+        "    for _ in range(2):\n"
+        "        torch.multiprocessing.spawn(work, (3,), nprocs=3)\n"
+        "    open('log', 'a').write('once')\n"
+    )
+    result = verify_arguments(["spawns.py"])
+    assert (result.status, result.ranks, result.checked["collectives"]) == ("pass", 3, 2), result
+    assert Path("log").read_text() == "once"
+
+
+def test_a_module_gets_torchruns_environment_and_its_own_flags():
+    Path("package").mkdir()
+    Path("package/train.py").write_text(
+        START + "log = open(f'log{rank}', 'w')\n"
+        "print(*map(os.getenv, ('LOCAL_RANK', 'LOCAL_WORLD_SIZE', 'WORLD_SIZE')), *sys.argv[1:], file=log)"
+    )
+    flags = "--nnodes 2 --nproc_per_node=2 --rdzv_backend c10d --standalone --no-reference -m package.train"
+    verify_arguments([*flags.split(), "-n", "--json", "--reference-args", "x"]).require()
+    assert Path("log3").read_text() == "1 2 4 -n --json --reference-args x\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("print('hello')", "init_process_group"),
+        ("import torch\ntorch.distributed.init_process_group(rank=0, world_size=8)", "rank 0 of 8"),
+        (
+            START + "torch.batch_norm_gather_stats(*[torch.ones(2, 2)] * 5, 0.1, 0.1, 2)",
+            "aten::batch_norm_gather_stats",
+        ),
+    ],
+)
+def test_what_cannot_be_simulated_is_invalid(source, words):
+    Path("script.py").write_text(source)
+    result = verify_arguments(["-n", "2", "--no-reference", "script.py"])
+    assert result.status == "invalid", result
+    assert words in result.reason
+
+
+@pytest.mark.parametrize("processes", [0, 2])
+def test_the_command_prints_json_and_writes_reports(python, processes):
+    Path("script.py").write_text(
+        START + "print('<noise>')\n"
+        "total = torch.tensor(rank)\n"
+        "dist.all_reduce(total)\n"
+        "assert total == 3 and 'OMPI_COMM_WORLD_RANK' not in os.environ\n"
+        "dist.broadcast(total, int(rank == 2))\n"
+    )
+    flags = ["-n", 3, "--json", "--junit", "report.xml", "--html", "report.html"]
+    done = python("-m", "shardsim", "verify", *flags, "script.py", processes=processes)
+    row = json.loads(done.stdout)
+    assert (done.returncode, done.stderr.count("<noise>")) == (1, 3)
+    assert [row["failure"][key] for key in ("kind", "ranks", "file", "line")] == ["divergence", [2], "script.py", 8]
+    assert row["collectives"] == [{"call": "all_reduce", "file": "script.py", "line": 6, "count": 1, "traffic": 32}]
+    assert ElementTree.parse("report.xml").find(".//failure") is not None
+    page = Path("report.html").read_text()
+    assert "script.py:6" in page
+    assert "<figure" in page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["none.py"], "none.py: no such file"),
+        (["-m", "json.none"], "no module named 'json.none'"),
+        (["-n", "0", "x.py"], "whole number from 1"),
+        (["--no-reference", "--reference-args", "--tp", "x.py"], "contradicts"),
+        ([], "name the script"),
+    ],
+)
+def test_bad_usage_is_explained(python, arguments, words):
+    done = python("-m", "shardsim", "verify", *arguments)
+    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_or_killed_command_leaves_nothing(tmp_path, ending):
+    temporary, pids = tmp_path / "temporary", tmp_path / "pids"
+    for folder in (temporary, pids, tmp_path / "home"):
+        folder.mkdir()
+    Path("home/script.py").write_text(
+        START + "import subprocess\n"
+        "helper = subprocess.Popen(['sleep', '600'])\n"
+        "for pid in (os.getpid(), helper.pid): open(f'{sys.argv[1]}/{pid}', 'w').close()\n"
+        "helper.wait()\n"
+    )
+    environment = os.environ | {"TMPDIR": str(temporary), "PYTHONPATH": str(Path(shardsim.__file__).parent.parent)}
+    words = [sys.executable, "-m", "shardsim", "verify", "-n", "2", "script.py", str(pids)]
+    with subprocess.Popen(words, cwd="home", env=environment) as command:
+        started = eventually(lambda: len(list(pids.iterdir())) == 2 * 4)  # Two ranks and two references.
+        command.send_signal(ending)
+    assert started
+    assert command.returncode == (130 if ending == signal.SIGINT else -ending)
+    assert eventually(lambda: not any(is_alive(pid.name) for pid in pids.iterdir()))
+    assert eventually(lambda: not list(temporary.iterdir())), list(temporary.iterdir())
