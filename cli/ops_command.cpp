@@ -78,16 +78,25 @@ std::string in_detail(const Ops& ops, Variants variants) {
   return text;
 }
 
+std::string_view further_dtypes(const Op& op) {
+  if (op.takes_complex) return op.takes_float8 ? "complex, float8" : "complex";
+  return op.takes_float8 ? "float8" : "";
+}
+
 /// A variant stands in the row of its base, if that is listed.
 std::string as_markdown(const Ops& ops, Variants variants) {
   std::string text = fmt::format(
       "# Ops\n\n{}. A variant takes the kernel and the strategy of the op in whose row it stands.\n"
       "`shardsim ops --markdown` writes this page, and [Propagation](propagation.md) explains the strategies.\n\n"
-      "| Op | Strategy | Variants |\n|---|---|---|\n",
+      "A built-in op refuses complex tensors and 8-bit floats unless its row says that it takes them.\n\n"
+      "The fused attention ops of other devices run the kernel of the CPU's. Their seeds are zeros, their sequence\n"
+      "offsets and lengths are `None`, and their dropout depends only on the positions of the query and the key.\n\n"
+      "| Op | Strategy | Variants | Also takes |\n|---|---|---|---|\n",
       counted(std::ssize(ops), "overload"));
   for (const Op* op : ops) {
     if (std::find(ops.begin(), ops.end(), op->base) != ops.end()) continue;
-    text += fmt::format("| `{}` | {} | {} |\n", op->name, strategy_text(*op), names_of(variants[op], "`"));
+    text += fmt::format("| `{}` | {} | {} | {} |\n", op->name, strategy_text(*op), names_of(variants[op], "`"),
+                        further_dtypes(*op));
   }
   return text;
 }

@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace shardsim {
+namespace {
+
+/// Whether the call, like `contiguous`, asks for a memory format that its input has already.
+bool hands_back_input(const Call& call, const Tracer& tracer, TensorRef output) {
+  const Op& op = call.op();
+  return !op.is_view && !op.given_rules && op.schema.results.size() == 1 && !op.schema.results[0].alias.empty() &&
+         call.has("memory_format") && tracer.meta(output).strides() == call.tensors()[0].strides();
+}
+
+}  // namespace
 
 Value CallDriver::invoke(Binding binding) {
   const Refs refs = assign_slots(binding.arguments);
@@ -43,6 +53,8 @@ void CallDriver::run_base(const BaseCall& base, const Refs& refs, Values& return
       returned.emplace_back(written_to[index]);
     } else if (index < count && returns_number(op)) {
       returned.push_back(to_number(op, output));
+    } else if (index < count && hands_back_input(base.call, *this, output)) {
+      returned.emplace_back(refs[static_cast<size_t>(base.slots[0])]);
     } else if (index < count) {
       returned.emplace_back(output);
       continue;

@@ -50,8 +50,9 @@ PlainTracer::Entry PlainTracer::view_entry(TensorRef base, const Call& call, siz
   step->output = output;
   step->previous = viewed.chain;
   step->depth = viewed.chain ? viewed.chain->depth + 1 : 1;
+  // A view of complex numbers may conjugate them, which positions do not show either.
   step->changes_dtype = (viewed.chain && viewed.chain->changes_dtype) ||
-                        (viewed.value.defined() && value.dtype() != viewed.value.dtype());
+                        (viewed.value.defined() && value.dtype() != viewed.value.dtype()) || is_complex(value.dtype());
   return {std::move(value), viewed.memory, std::move(step), viewed.memory->version};
 }
 
@@ -149,20 +150,33 @@ void PlainTracer::write(TensorRef target, const Tensor& output) {
   if (mode_ == Mode::metadata) return;
   if (!held.chain) return replace_base_value(target, cast);
   const Tensor& base = held.memory->whole;
+  if (held.chain->changes_dtype) {
+    // Positions cannot pass such a view, so the write goes through the same views of a copy.
+    Tensor whole = base.clone();
+    const Tensor window = follow(held.chain.get(), whole);
+    if (window.numel() > 0 && (!window.shares_storage(whole) || repeats_elements(window))) {
+      refuse("a write cannot reach the base through these views of complex numbers; clone the tensor first");
+    }
+    window.copy_from(cast);
+    return replace_base_value(target, std::move(whole));
+  }
   const std::vector<int64_t> positions = positions_of(held).to_integers();
   const Tensor source = cast.contiguous();
   const int64_t width = item_size(source.dtype());
   Tensor whole = base.clone();
   std::vector<bool> is_written(static_cast<size_t>(whole.numel()));
   const std::byte* from = source.data();
+  const Tensor before = base.contiguous();
   for (const int64_t position : positions) {
     std::byte* const to = whole.data() + position * width;
-    // Strides do not show the overlap of a flattened `expand`.
-    if (is_written[static_cast<size_t>(position)] && !std::equal(from, from + width, to)) {
-      refuse("elements of the written view that share one place in memory get different values; clone it first");
+    // Where several elements share one place in memory, those that change win, and they must agree.
+    if (!std::equal(from, from + width, before.data() + position * width)) {
+      if (is_written[static_cast<size_t>(position)] && !std::equal(from, from + width, to)) {
+        refuse("elements of the written view that share one place in memory get different values; clone it first");
+      }
+      is_written[static_cast<size_t>(position)] = true;
+      std::copy_n(from, width, to);
     }
-    is_written[static_cast<size_t>(position)] = true;
-    std::copy_n(from, width, to);
     from += width;
   }
   replace_base_value(target, std::move(whole));

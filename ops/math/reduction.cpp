@@ -69,7 +69,7 @@ void ReducedDims::reduce_shards(RuleSet& r, const Placement& pending, RuleSet& (
 
 DType accumulated_dtype(const Call& call) {
   const DType own = call.tensor("self").dtype();
-  return call.dtype_or("dtype", is_floating(own) ? own : DType::int64);
+  return call.dtype_or("dtype", is_floating(real_dtype(own)) ? own : DType::int64);
 }
 
 SampledArguments sample_reduction(Sampler& s, DimForm form, DType dtype) {

@@ -101,8 +101,9 @@ void register_patches(Registry& registry) {
       .samples([](Sampler& s) {
         Shape shape = s.shape(1, 2);
         shape.insert(shape.end(), {s.integer(3, 4), s.integer(3, 4)});
-        return SampledArguments{{s.tensor(shape, s.floating()), Shape{2, s.integer(1, 2)}, Shape{s.integer(1, 2)},
-                                 Shape{s.integer(0, 1)}, Shape{s.integer(1, 2)}}};
+        return SampledArguments{{s.tensor(shape, s.floating()), Shape{2, s.integer(1, 2)},
+                                 Shape{s.integer(1, 2), s.integer(1, 2)}, Shape{s.integer(0, 1), s.integer(0, 1)},
+                                 Shape{s.integer(1, 2), s.integer(1, 2)}}};
       });
   registry.define("aten::col2im(Tensor self, SymInt[2] output_size, " + sliding)
       .shapes_and_kernel(columns_to_image)
@@ -112,8 +113,8 @@ void register_patches(Registry& registry) {
         Shape shape = s.shape(1, 2);
         shape.back() *= 2;
         shape.push_back((2 + 2 * padding) * (2 + 2 * padding));
-        return SampledArguments{
-            {s.tensor(shape, s.floating()), Shape{3, 2}, Shape{2, 1}, Shape{1}, Shape{padding}, Shape{1}}};
+        return SampledArguments{{s.tensor(shape, s.floating()), Shape{3, 2}, Shape{2, 1}, Shape{1, 1},
+                                 Shape{padding, padding}, Shape{1, 1}}};
       });
 }
 

@@ -304,6 +304,8 @@ void register_splits(Registry& registry) {
   };
   define_split("aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", split)
       .samples(sample_split);
+  define_split("aten::unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]", split)
+      .samples(sample_split);
   define_split("aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
                split_with_sizes)
       .local_step(split_with_sizes_locally)

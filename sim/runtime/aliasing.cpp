@@ -167,7 +167,10 @@ void refresh(Executor& executor, DistributedTensor& tensor) {
 
 bool hides_repeats(const DistributedTensor& tensor) { return tensor.view && tensor.view->hides_repeats; }
 
-void write(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {
+namespace {
+
+/// Returns the base.
+DistributedTensor* write_pieces(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {
   refresh(executor, target);
   std::vector<DistributedTensor*> chain;
   const bool repeats = target.view && target.view->repeats;
@@ -192,9 +195,22 @@ void write(Executor& executor, DistributedTensor& target, const DistributedTenso
   if (target.writes) ++*target.writes;
   // The views on the way hold the new values already, unless one of them shows an element twice.
   for (DistributedTensor* passed : chain) passed->version += repeats ? 0 : 1;
+  return link;
+}
+
+}  // namespace
+
+void split_anew(Executor& executor, DistributedTensor& target) {
+  refresh(executor, target);
+  const auto whole = executor.redistribute(target, replicated(target.spec.mesh), Request::bookkeeping);
+  write_pieces(executor, target, *executor.redistribute(*whole, target.spec.placements, Request::bookkeeping));
+}
+
+void write(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {
+  const DistributedTensor* base = write_pieces(executor, target, value);
   if (!executor.records_steps()) return;
   Step step{.kind = Step::Kind::write, .inputs = {target.id, value.id}};
-  if (link != &target) step.outputs = {snapshot_of(*link)};
+  if (base != &target) step.outputs = {snapshot_of(*base)};
   executor.record(std::move(step));
 }
 

@@ -382,8 +382,12 @@ void Dispatcher::store(const BaseCall& base, TensorRef output_ref, TensorRef tar
       placement = Placement::replicate();
   }
   // Each rank merges the repeats of an element on its own, so all of them must be split into the same contributions.
-  if (!base.rebinds && !resized && has_partial(placements) && hides_repeats(*target))
+  // So must the old values be, or those that stay would look changed.
+  if (!base.rebinds && !resized && has_partial(placements) &&
+      (repeats_elements(target->spec.meta) || hides_repeats(*target))) {
     output = executor_.redistribute(*output, replicated(mesh), Request::bookkeeping);
+    split_anew(executor_, *target);
+  }
   if (!base.rebinds && (placements != output->spec.placements || (resized && output->view))) {
     output = executor_.redistribute(*output, placements, Request::bookkeeping);
   }

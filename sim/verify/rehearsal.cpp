@@ -1,5 +1,7 @@
 #include "sim/verify/rehearsal.hpp"
 
+#include <algorithm>
+
 #include "propagator/arguments.hpp"
 #include "propagator/lowering.hpp"
 #include "propagator/variants.hpp"
@@ -75,7 +77,11 @@ Value Rehearsal::invoke(Binding binding) {
   // The operands inside a user's op can be pinned too.
   const Value result =
       !op.built_in && has_body(op) ? run_body(std::move(binding)) : reference_.invoke(std::move(binding));
-  collect_tensors(result, made_);
+  std::vector<TensorRef> results;
+  collect_tensors(result, results);
+  for (const TensorRef made : results) {
+    if (std::find(tensors.begin(), tensors.end(), made) == tensors.end()) made_.push_back(made);
+  }
   // A factory knows nothing of the wider dtype.
   if (!in_float64_ || !tensors.empty() || !result.is_tensor()) return result;
   return made_.emplace_back(reference_.add(widened(reference_.value(result.tensor()))));

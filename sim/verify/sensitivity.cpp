@@ -11,6 +11,9 @@ namespace {
 /// Far above float64's rounding, and small enough for any smooth op to respond linearly.
 constexpr double kRelativeNudge = 1e-9;
 
+/// No step computes in eight bits: such floats are only stored.
+double rounding_of_steps(DType dtype) { return unit_roundoff(is_float8(dtype) ? compute_dtype(dtype) : dtype); }
+
 }  // namespace
 
 Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::vector<Assembled>& inputs, int output,
@@ -20,14 +23,14 @@ Sensitivity::Sensitivity(const Registry& registry, const Call& call, const std::
 Sensitivity::Sensitivity(const WholeCall& call, int output, const Tensor& want, double relative_error)
     : run_(call.run),
       run_with_nudged_steps_(call.run_with_nudged_steps),
-      rounding_(unit_roundoff(want.dtype())),
+      rounding_(rounding_of_steps(want.dtype())),
       inputs_(call.inputs),
       output_(output),
       uncertainties_(inputs_.size()) {
   for (size_t slot = 0; slot < inputs_.size(); ++slot) {
     const Assembled& input = inputs_[slot];
     wide_inputs_.push_back(widened(input.value));
-    rounding_ = std::max(rounding_, unit_roundoff(input.value.dtype()));
+    rounding_ = std::max(rounding_, rounding_of_steps(input.value.dtype()));
     const bool pending = input.magnitude.defined();
     const double error = relative_error + (pending ? unit_roundoff(input.value.dtype()) : 0);
     if (!is_floating(input.value.dtype()) || error == 0) continue;
@@ -44,7 +47,8 @@ Sensitivity::Sensitivity(const WholeCall& call, int output, const Tensor& want, 
     return;
   }
   // The reference's own error shows cancellation inside the kernel, which no nudge of its inputs does.
-  responses_ = want.to_doubles();
+  // That of an 8-bit result shows nothing but its last rounding.
+  responses_ = is_float8(want.dtype()) ? exact_ : want.to_doubles();
   for (size_t i = 0; i < exact_.size(); ++i) {
     const double error = std::abs(responses_[i] - exact_[i]);
     responses_[i] = relative_error > 0 && std::isfinite(error) && !call.random ? error : 0;

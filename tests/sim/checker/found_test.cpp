@@ -53,7 +53,7 @@ program: |
   twice = view(expand(x, [2, 2]), [4])
 )";
   expect_passes(
-      fmt::format("{}  masked_fill_(twice, mask, 7)\nexpect: {{failure: {{kind: refused, line: 2}}}}", kOverlapping));
+      fmt::format("{}  add_(twice, add(mask, 1))\nexpect: {{failure: {{kind: refused, line: 2}}}}", kOverlapping));
   expect_passes(fmt::format("{}  add_(twice, 1)\nexpect: {{tensors: {{x: {{values: [2, 3]}}}}}}", kOverlapping));
 }
 
