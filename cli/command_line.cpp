@@ -155,6 +155,7 @@ class Grammar {
     value("--count", "N", "Stop after N programs", [&](Text text) { options_.count = parse_count(text); });
     value("--seconds", "SECONDS", "Stop after this long", [&](Text text) { options_.seconds = parse_seconds(text); });
     path("--out", "FOLDER", options_.out, "Save failing programs here as scenarios");
+    flag("--by-hand", options_.by_hand, "Draw programs with explicit collectives and a reference");
     ops("Make half of the calls those of this op");
     planner_flag();
     common_flags();

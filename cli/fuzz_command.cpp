@@ -36,6 +36,8 @@ int fuzz_command(const Context& context) {
     if (op->name.find(options.filter) != std::string::npos) favoured.push_back(op);
   }
   if (favoured.empty() && !options.filter.empty()) reject("no op's name holds '{}'", options.filter);
+  if (options.by_hand && !favoured.empty())
+    reject("--by-hand draws collectives, not ops, so it takes no --op or --filter");
   const ProgramGenerator generator(context.registry, std::move(favoured));
   const RunOptions run{.seed = options.seed, .planner = options.planner};
 
@@ -60,7 +62,11 @@ int fuzz_command(const Context& context) {
   };
   spread_over_job(
       context.job, options.count.value_or(options.seconds ? INT64_MAX : kDefaultPrograms),
-      [&](int64_t index) { return fuzz_one(context.registry, generator, run, index); }, consume);
+      [&](int64_t index) {
+        return options.by_hand ? fuzz_one_by_hand(context.registry, run, index)
+                               : fuzz_one(context.registry, generator, run, index);
+      },
+      consume);
   if (!context.prints()) return kExitPassed;
   if (!write_error.empty()) reject("{}", write_error);
 

@@ -61,6 +61,7 @@ struct Options {
   std::string emit;
 
   // fuzz
+  bool by_hand = false;
   std::optional<int64_t> count;
   std::optional<double> seconds;
   std::string out;

@@ -67,6 +67,13 @@ std::string_view to_string(ReduceOp op) {
   return kNames.at(static_cast<size_t>(op));
 }
 
+std::optional<ReduceOp> parse_reduce_op(std::string_view name) {
+  for (const ReduceOp op : {ReduceOp::sum, ReduceOp::avg, ReduceOp::max, ReduceOp::min, ReduceOp::product}) {
+    if (to_string(op) == name) return op;
+  }
+  return std::nullopt;
+}
+
 std::string describe(const GroupCall& call) {
   std::string text = std::string(to_string(call.kind)) + describe_arguments(call);
   if (call.meta.defined()) text += " of " + describe(call.meta);
@@ -91,6 +98,8 @@ GroupCall checked(GroupCall call, int rank) {
                                : "source",
            call.peer, to_string(call.group), members - 1);
   }
+  if (reduces(call.kind) && call.op > ReduceOp::avg && is_complex(call.meta.dtype()))
+    refuse("complex tensors have only a sum and an average, no {}", to_string(call.op));
   if (reduces(call.kind) && call.op >= ReduceOp::bit_and && is_floating(call.meta.dtype()))
     refuse("a {} needs integers, not {}", to_string(call.op), to_string(call.meta.dtype()));
   if (has_dim(call.kind)) call.dim = checked_dim(call.dim, call.meta);

@@ -69,6 +69,8 @@ struct GroupCall {
 std::string_view to_string(GroupCall::Kind kind);
 /// `sum`
 std::string_view to_string(ReduceOp op);
+/// Of the five that are not bitwise.
+std::optional<ReduceOp> parse_reduce_op(std::string_view name);
 /// `all_reduce(sum) of float32[4, 8] in group [0, 1]`
 std::string describe(const GroupCall& call);
 

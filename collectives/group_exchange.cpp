@@ -109,19 +109,10 @@ Tensor reduced(const Tensors& inputs, ReduceOp op) {
   Tensor total = Tensor::empty(inputs[0].shape(), inputs[0].dtype());
   std::vector<const std::byte*> starts;
   for (const Tensor& input : inputs) starts.push_back(input.data());
-  if (op < ReduceOp::bit_and) {
-    constexpr Reduction kReductions[] = {Reduction::sum, Reduction::avg, Reduction::max, Reduction::min,
-                                         Reduction::product};
-    Reducer(kReductions[static_cast<size_t>(op)], total.dtype(), static_cast<int>(inputs.size()))
-        .reduce(starts, total.numel(), total.data());
-    return total;
-  }
-  for (int64_t i = 0; i < total.bytes(); ++i) {
-    std::byte bits = starts[0][i];
-    for (const std::byte* start : std::span(starts).subspan(1))
-      bits = op == ReduceOp::bit_and ? bits & start[i] : op == ReduceOp::bit_or ? bits | start[i] : bits ^ start[i];
-    total.data()[i] = bits;
-  }
+  constexpr Reduction kReductions[] = {Reduction::sum,     Reduction::avg,  Reduction::max, Reduction::min,
+                                       Reduction::product, Reduction::band, Reduction::bor, Reduction::bxor};
+  Reducer(kReductions[static_cast<size_t>(op)], total.dtype(), static_cast<int>(inputs.size()))
+      .reduce(starts, total.numel(), total.data());
   return total;
 }
 

@@ -37,6 +37,7 @@ class PlainTracer : public CallDriver {
   void replace_base_value(TensorRef tensor, Tensor value);
   /// Starts the count of random calls anew.
   void set_random_key(uint64_t key);
+  uint64_t random_calls() const { return random_calls_; }
 
   /// Runs the call's decomposition, and gives its outputs as `Kernel` describes them.
   Tensors decompose(const Call& call);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "sim/checker/random_hand_program.hpp"
 #include "sim/checker/replay.hpp"
 #include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
+#include "sim/scenario/reader.hpp"
 #include "sim/scenario/writer.hpp"
 
 namespace shardsim {
@@ -64,6 +66,17 @@ std::vector<Scenario> simplifications(const Scenario& scenario) {
   return simpler;
 }
 
+void note_failure(Scenario scenario, const ScenarioResult& result, Outcome& outcome, Node& json) {
+  const Failure& failure = *result.failure;
+  scenario.description = failure.message;
+  outcome.row.status = Row::Status::fail;
+  outcome.scenarios = to_yaml(scenario);
+  outcome.text =
+      fmt::format("{} {}: {} at line {}\n{}", paint(Color::red, "FAIL"), scenario.name, to_string(failure.kind),
+                  failure.line, indented(result.failing_text + '\n' + failure.message, "  "));
+  json.set("failure", failure_json(failure));
+}
+
 }  // namespace
 
 bool is_refused_for_rounding(const Scenario& scenario, const Failure& failure, ScenarioRunner& runner) {
@@ -108,13 +121,30 @@ Outcome fuzz_one(const Registry& registry, const ProgramGenerator& generator, co
     result = runner.run(scenario);
     // A plugin that keeps state of its own may not fail twice.
     if (!result.failure) reject("the program failed once, but not when it was run again");
-    const Failure& failure = *result.failure;
-    scenario.description = failure.message;
-    outcome.row.status = Row::Status::fail;
-    outcome.scenarios = to_yaml(scenario);
-    outcome.text = fmt::format("{} {}: {} at line {}\n{}", paint(Color::red, "FAIL"), name, to_string(failure.kind),
-                               failure.line, indented(result.failing_text + '\n' + failure.message, "  "));
-    json.set("failure", failure_json(failure));
+    note_failure(std::move(scenario), result, outcome, json);
+  });
+}
+
+Outcome fuzz_one_by_hand(const Registry& registry, const RunOptions& options, int64_t index) {
+  constexpr int kSteps = 12;
+  const std::string name = fmt::format("fuzz-by-hand-{}-{}", options.seed, index);
+  return guarded(name, {}, [&](Outcome& outcome, Node& json) {
+    const auto draw = [&](int steps) {
+      Scenario scenario =
+          parse_scenario(draw_hand_scenario(mix(options.seed, static_cast<uint64_t>(index)), steps), registry);
+      scenario.name = name;
+      return scenario;
+    };
+    ScenarioRunner runner(registry, options);
+    Scenario scenario = draw(kSteps);
+    json.set("lines", std::ssize(scenario.program)).set("failure", Node());
+    ScenarioResult result = runner.run(scenario);
+    if (result.status == Status::pass) return;
+    // The shortest start of the chain that fails.
+    for (int steps = 0; steps == 0 || (result.status == Status::pass && steps <= kSteps); ++steps)
+      result = runner.run(scenario = draw(steps));
+    if (!result.failure) reject("{}", result.error);
+    note_failure(std::move(scenario), result, outcome, json);
   });
 }
 

@@ -1,8 +1,9 @@
 #include "sim/explain/explain.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
+#include "sim/explain/by_hand.hpp"
+#include "sim/explain/call_notes.hpp"
 #include "sim/verify/rank_program.hpp"
 
 namespace shardsim {
@@ -14,53 +15,13 @@ using Outcome = Explanation::Outcome;
 constexpr int64_t kMaxMoveBytes = int64_t{1} << 56;
 constexpr int64_t kMaxTotalBytes = int64_t{1} << 62;
 
-int64_t placements_changed(const Query& query, const Decision& decision) {
-  int64_t changed = 0;
-  for (size_t slot = 0; slot < decision.inputs.size(); ++slot) {
-    for (size_t axis = 0; axis < decision.inputs[slot].size(); ++axis) {
-      changed += decision.inputs[slot][axis] != query.placements[slot][axis] ? 1 : 0;
-    }
-  }
-  return changed;
-}
-
-/// What sets the first candidate apart from the others.
-std::string reason_for(const Query& query, const std::vector<Decision>& candidates, bool strict) {
-  const Op& op = query.call.op();
-  const Decision& chosen = candidates.front();
-  if (chosen.route == Decision::Route::expansion) return "its expansion costs less than any strategy";
-  if (op.data_dependent_shape) return "its result's shape depends on values, so it runs replicated";
-  if (strategy_source(op) == StrategySource::none) return "it has no rules and no decomposition, so it runs replicated";
-  if (chosen.route == Decision::Route::decomposition && chosen.outputs.empty()) {
-    return "its decomposition reads values, so it yields no strategy";
-  }
-  if (chosen.cost.traffic == 0 && placements_changed(query, chosen) == 0) return "the inputs can stay as they lie";
-  if (candidates.size() == 1) return "there is no other candidate";
-
-  const auto price = [](const Decision& d) { return std::tie(d.cost.seconds, d.cost.traffic, d.cost.collectives); };
-  const Decision& rival = *std::min_element(candidates.begin() + 1, candidates.end(),
-                                            [&](const Decision& a, const Decision& b) { return price(a) < price(b); });
-  if (price(rival) < price(chosen)) {
-    if (!query.writes.empty()) return "it writes the tensor as it lies";
-    return strict ? "strict mode keeps the inputs as they lie"
-                  : "a cheaper one leaves a result pending that costs far more to complete";
-  }
-  if (chosen.cost.seconds < rival.cost.seconds) return "it takes the least time";
-  if (chosen.cost.traffic < rival.cost.traffic) return "it has the least traffic";
-  if (chosen.cost.collectives < rival.cost.collectives) return "equal traffic, in the fewest collectives";
-  if (placements_changed(query, chosen) < placements_changed(query, rival)) {
-    return "equal cost, with the fewest placements changed";
-  }
-  return "equal cost, and first in the fixed order";
-}
-
 class Explainer {
  public:
   Explainer(const Scenario& scenario, const Registry& registry, const ExplainOptions& options)
       : scenario_(scenario),
-        options_(options),
         propagator_(scenario.own_registry ? *scenario.own_registry : registry,
                     {.planner = options.planner, .strict = options.strict}),
+        notes_(propagator_, options),
         runtime_{.propagator = propagator_, .mesh = scenario.mesh, .strict = options.strict},
         program_(scenario, 0, runtime_, nullptr),
         dispatcher_(program_.dispatcher()) {
@@ -75,7 +36,8 @@ class Explainer {
       check_limits();
     };
     runtime_.on_decision = [this](const Query& query, const Decision& decision, int depth) {
-      note_call(query, decision, depth);
+      note_moves();
+      line_.calls.push_back(notes_.explain(query, decision, depth));
     };
   }
 
@@ -148,45 +110,12 @@ class Explainer {
     }
   }
 
-  /// The chosen one first. The reason needs a rival, even if none is to be listed.
-  const std::vector<Decision>& candidates_for(const Query& query, const Decision& chosen) {
-    const auto is_chosen = [&](const Decision& other) {
-      return other.route == chosen.route && other.inputs == chosen.inputs && other.outputs == chosen.outputs;
-    };
-    const std::shared_ptr<const Decision> usual = propagator_.propagate(query);
-    std::vector<Decision>& known = candidates_[is_chosen(*usual) ? usual : propagator_.propagate_for_use(query)];
-    if (!known.empty()) return known;
-    known = propagator_.candidates(query, std::max<size_t>(options_.candidates, 2));
-    std::erase_if(known, is_chosen);
-    known.insert(known.begin(), chosen);
-    return known;
-  }
-
-  void note_call(const Query& query, const Decision& decision, int depth) {
-    note_moves();
-    const Op& op = query.call.op();
-    CallExplanation call{op.name, strategy_source(op), depth, {}, {decision}, {}};
-    for (size_t slot = 0; slot < query.placements.size(); ++slot) {
-      call.inputs.push_back({query.call.tensors()[slot], query.mesh, query.placements[slot]});
-    }
-    if (depth == 0) {
-      const std::vector<Decision>& known = candidates_for(query, decision);
-      call.reason = reason_for(query, known, options_.strict);
-      call.candidates.assign(
-          known.begin(),
-          known.begin() + std::clamp<ptrdiff_t>(static_cast<ptrdiff_t>(options_.candidates), 1, std::ssize(known)));
-    }
-    line_.calls.push_back(std::move(call));
-  }
-
   const Scenario& scenario_;
-  ExplainOptions options_;
   Propagator propagator_;
+  CallNotes notes_;
   Runtime runtime_;
   RankProgram program_;
   Dispatcher& dispatcher_;
-  /// By the cached decision, since the layers of a model ask the same again and again.
-  std::unordered_map<std::shared_ptr<const Decision>, std::vector<Decision>> candidates_;
   LineExplanation line_;
   int64_t largest_move_ = 0;
   Explanation explanation_;
@@ -200,6 +129,7 @@ int64_t largest_piece_bytes(const TensorSpec& spec) {
 }
 
 Explanation explain(const Scenario& scenario, const Registry& registry, const ExplainOptions& options) {
+  if (scenario.by_hand) return explain_by_hand(scenario, registry, options);
   return Explainer(scenario, registry, options).run();
 }
 

@@ -9,6 +9,7 @@
 
 #include "propagator/axis_rules.hpp"
 #include "propagator/propagator.hpp"
+#include "sim/runtime/explicit_call.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace shardsim {
@@ -44,6 +45,13 @@ struct MoveExplanation {
   size_t calls_before = 0;
 };
 
+/// A local tensor, as the first rank that binds it has it.
+struct LocalExplanation {
+  std::string name;
+  Tensor meta;
+  int rank = 0;
+};
+
 struct LineExplanation {
   int number = 0;
   std::string text;
@@ -56,6 +64,9 @@ struct LineExplanation {
   Cost cost;
   /// The most bytes that the fullest rank holds during this line.
   int64_t peak_memory = 0;
+  /// Of a program written by hand.
+  std::vector<ExplicitCall> explicit_calls = {};
+  std::vector<LocalExplanation> locals = {};
 };
 
 /// What a scenario would do. It owns all that it refers to.

@@ -72,12 +72,22 @@ Node moves_json(const std::vector<MoveExplanation>& moves) {
   return list;
 }
 
+Node explicit_call_json(const ExplicitCall& call) {
+  return with_cost(Node::map().set("call", call.name).set("group", call.group).set("tensor", call.tensor), call.cost);
+}
+
+Node local_json(const LocalExplanation& local) {
+  return with_tensor(Node::map().set("name", local.name).set("rank", local.rank), local.meta);
+}
+
 Node line_json(const LineExplanation& line) {
   return with_cost(Node::map().set("line", line.number).set("text", line.text), line.cost)
       .set("peak_memory", line.peak_memory)
       .set("calls", each(line.calls, call_json))
       .set("moves", moves_json(line.moves))
       .set("results", specs_json(line.results))
+      .set("explicit_calls", each(line.explicit_calls, explicit_call_json))
+      .set("locals", each(line.locals, local_json))
       .set("notes", each(line.notes, [](const std::string& note) { return note; }));
 }
 

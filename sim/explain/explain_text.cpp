@@ -121,7 +121,13 @@ class Writer {
       for (; move != line.moves.end() && move->calls_before == calls; ++move) add_move(*move->plan);
       if (calls < line.calls.size()) add_call(line.calls[calls]);
     }
+    for (const ExplicitCall& call : line.explicit_calls) {
+      add(1, fmt::format("{}: {}{}{}", paint(Color::yellow, printable(describe(call))), call.tensor,
+                         call.tensor.empty() ? "" : ", ", cost_text(call.cost)));
+    }
     for (const std::string& note : line.notes) add(1, "note: " + note);
+    for (const auto& [name, meta, rank] : line.locals)
+      add(1, fmt::format("{}: {} on rank {}, local", printable(name), describe(meta), rank));
     add_tensors(line.results);
   }
 

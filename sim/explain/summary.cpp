@@ -57,6 +57,11 @@ TrafficSummary summarize(const Explanation& explanation) {
   Tally sources;
   for (const LineExplanation& line : explanation.lines) {
     if (line.cost.traffic > 0) sources.add(source_of(line), line.cost);
+    for (const ExplicitCall& call : line.explicit_calls) {
+      if (call.cost.traffic == 0) continue;
+      axes.add(call.group, call.cost);
+      collectives.add(describe(call), call.cost);
+    }
     for (const MoveExplanation& move : line.moves) {
       for (const PlanStep& step : move.plan->steps) {
         if (step.cost.traffic == 0) continue;

@@ -6,6 +6,7 @@
 
 #include "sim/report/markup.hpp"
 #include "sim/report/terminal.hpp"
+#include "sim/verify/run.hpp"
 #include "tensor/layout.hpp"
 
 namespace shardsim {
@@ -263,6 +264,18 @@ std::string traffic_figures(const std::vector<const Plan*>& plans, int ranks) {
          (message_bound(plans) <= kMaxMessages
               ? rank_to_rank_figure(plans, ranks)
               : "<p><small>There are too many messages to draw from rank to rank.</small></p>");
+}
+
+std::string explicit_calls_figure(const std::vector<LineTrace>& lines) {
+  std::string rows;
+  for (const LineTrace& line : lines) {
+    for (const ExplicitCall& call : line.explicit_calls) {
+      if (call.cost.traffic == 0) continue;
+      rows += fmt::format("<tr><td>line {}<td>{}<td>{}<td class=n>{}", line.number, escape_markup(describe(call)),
+                          escape_markup(call.tensor), format_bytes(call.cost.traffic));
+    }
+  }
+  return rows.empty() ? "" : figure("Traffic of the calls written by hand", "list", rows, "");
 }
 
 std::string html_table(const std::string& title, const std::vector<std::vector<std::string>>& rows) {

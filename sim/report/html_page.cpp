@@ -187,7 +187,8 @@ std::string pictures(const ScenarioResult& result, bool focus) {
     for (const Plan& plan : line.plans) plans.push_back(&plan);
   }
   return html + titled_figures("Which ranks hold which part", layout_figures(result)) +
-         titled_figures("Traffic", traffic_figures(plans, result.mesh.world_size()));
+         titled_figures("Traffic",
+                        explicit_calls_figure(result.lines) + traffic_figures(plans, result.mesh.world_size()));
 }
 
 }  // namespace

@@ -18,6 +18,18 @@ std::string finding_of(const ScenarioResult& result) {
   return finding;
 }
 
+/// `; equal to the reference: y [S(0), R], loss [R, R]`
+std::string layouts_text(const ScenarioResult& result) {
+  constexpr size_t kNamesShown = 6;
+  std::string text;
+  for (size_t i = 0; i < std::min(result.layouts.size(), kNamesShown); ++i) {
+    const auto& [name, placements] = result.layouts[i];
+    text += fmt::format("{} {} {}", i == 0 ? "; equal to the reference:" : ",", name, to_string(placements));
+  }
+  return result.layouts.size() > kNamesShown ? fmt::format("{} and {} more", text, result.layouts.size() - kNamesShown)
+                                             : text;
+}
+
 }  // namespace
 
 std::string labelled_lines(const std::vector<std::pair<std::string, std::string>>& rows) {
@@ -78,6 +90,7 @@ Row row_of(const ScenarioResult& result, const std::string& repeat_command) {
   } else {
     row.message = result.failure ? fmt::format("as expected, {}", headline(*result.failure)) : traffic_text(result);
     if (result.drift) row.message += fmt::format(", drift {:.2g}", *result.drift);
+    if (!result.failure) row.message += layouts_text(result);
   }
   return row;
 }
@@ -101,6 +114,11 @@ std::string to_json(const ScenarioResult& result) {
   row.set("unchecked", unchecked_json(result.unchecked));
   if (!result.failing_text.empty()) row.set("statement", result.failing_text);
   if (result.drift) row.set("drift", *result.drift);
+  if (!result.layouts.empty()) {
+    Node layouts = Node::map();
+    for (const auto& [name, placements] : result.layouts) layouts.set(name, to_string(placements));
+    row.set("layouts", layouts);
+  }
   if (result.status == Status::invalid) row.set("error", result.error);
   return to_json(row);
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "sim/runtime/refusal.hpp"
+#include "sim/runtime/switchboard.hpp"
 #include "sim/runtime/wire.hpp"
 
 namespace shardsim {
@@ -63,10 +64,8 @@ Bytes error_notice(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (const RunFailed& failed) {
     return failure_notice(failed.failure());
-  } catch (const std::exception& other) {
-    wire.text(other.what());
   } catch (...) {
-    wire.text("an exception of an unknown type was thrown");
+    wire.text(message_of(error));
   }
   return wire.take();
 }
@@ -89,6 +88,16 @@ Bytes rule_on(const std::vector<Bytes>& notices, int world_size) {
 
 }  // namespace
 
+std::string message_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    return *known.what() != '\0' ? known.what() : "an exception with no message was thrown";
+  } catch (...) {
+    return "an exception of an unknown type was thrown";
+  }
+}
+
 Tensors Cohort::redistribute(const Meeting& meeting, const Plan& plan, Tensors pieces) {
   plan_ = &plan;
   pieces_ = std::move(pieces);
@@ -105,6 +114,16 @@ Tensors Cohort::redistribute_alone(const Plan& plan, Tensors pieces) {
 void Cohort::agree(const Meeting& meeting) {
   meeting_ = &meeting;
   wait(Kind::meeting, meeting.signature, meeting.line);
+}
+
+Tensor Cohort::call(const GroupCall& call, Tensor input, Site site) {
+  Switchboard& board = scheduler_.board();
+  const auto origin = std::make_shared<const CallOrigin>(CallOrigin{site.file, site.line});
+  board.post({ranks_[0], ++tickets_, call, origin}, std::move(input));
+  board.wait(ranks_[0], tickets_);
+  calling_ = true;
+  wait(Kind::meeting, mix(agreement_hash(call), mix(call.group.hash(), static_cast<uint64_t>(site.line))), site.line);
+  return std::exchange(pieces_, {}).at(0);
 }
 
 void Cohort::checkpoint(int line, const std::optional<Failure>& cause) {
@@ -136,6 +155,12 @@ void Cohort::wait(Kind kind, uint64_t signature, int line) {
 
 Waiter Cohort::as_waiter() const {
   Waiter waiter{.kind = kind_, .signature = signature_, .line = line_, .ranks = ranks_, .cause = cause_};
+  if (calling_) {
+    // Only the board can end its wait.
+    waiter.kind = Kind::finished;
+    waiter.activity = scheduler_.board_->arbiter().activity(ranks_[0]);
+    return waiter;
+  }
   if (kind_ != Kind::meeting) {
     waiter.activity = kind_ == Kind::finished ? "has finished its program"
                                               : fmt::format("ends line {} with no further collective", line_);
@@ -155,6 +180,8 @@ Scheduler::Scheduler(Transport& transport, const Options& options)
       options_(options),
       communicator_(transport, {options.world_size, transport.processes()}),
       order_(mix(options.order_seed.value_or(0), transport.process())) {}
+
+Scheduler::~Scheduler() = default;
 
 std::vector<int> Scheduler::hosted_ranks() const {
   const Hosting& hosting = communicator_.hosting();
@@ -235,7 +262,7 @@ bool Scheduler::all_wait_alike() {
   const Cohort& first = *cohorts_[0];
   // An error at a checkpoint goes to the judge, who can tell a wrong rule from a call that cannot run.
   const bool alike = !raised_ && std::all_of(cohorts_.begin(), cohorts_.end(), [&](const auto& cohort) {
-    return cohort->kind_ == first.kind_ && cohort->signature_ == first.signature_ &&
+    return !cohort->calling_ && cohort->kind_ == first.kind_ && cohort->signature_ == first.signature_ &&
            (!cohort->cause_ || first.kind_ == Kind::checkpoint);
   });
   if (transport_.processes() == 1) return alike;
@@ -274,6 +301,55 @@ Ruling Scheduler::ask_arbiter() {
   return ruling;
 }
 
+Switchboard& Scheduler::board() {
+  if (!board_) board_ = std::make_unique<Switchboard>(transport_, options_.world_size);
+  return *board_;
+}
+
+/// Whether any call was completed. `has_error` tells whether a rank of any process has stopped early.
+bool Scheduler::run_calls(bool& has_error) {
+  const bool stopped = raised_ || std::any_of(cohorts_.begin(), cohorts_.end(),
+                                              [](const auto& cohort) { return cohort->cause_.has_value(); });
+  Switchboard::Round round = board().round(stopped ? "stopped" : "");
+  has_error = std::any_of(round.notes.begin(), round.notes.end(), [](const Bytes& note) { return !note.empty(); });
+  for (Switchboard::Completion& done : round.completions) {
+    Cohort& cohort = **std::partition_point(cohorts_.begin(), cohorts_.end(),
+                                            [&](const auto& other) { return other->ranks_[0] < done.rank; });
+    cohort.pieces_ = {std::move(done.result)};
+    cohort.calling_ = false;
+    cohort.runnable_ = true;
+    call_bytes_ += done.traffic;
+  }
+  return round.progressed;
+}
+
+/// At a standstill: tells the board what the ranks that are in no call of their own wait for, and asks it why.
+Failure Scheduler::diagnose_calls() {
+  std::map<std::pair<uint64_t, int>, Group> groups;
+  for (const auto& cohort : cohorts_) {
+    if (cohort->calling_) continue;
+    const int rank = cohort->ranks_[0];
+    const bool meets = cohort->kind_ == Kind::meeting;
+    const auto origin = std::make_shared<const CallOrigin>(
+        CallOrigin{.line = meets ? cohort->line_ : 0, .activity = cohort->as_waiter().activity});
+    if (!meets) {
+      board_->rest(rank, origin);
+      continue;
+    }
+    const Mesh& mesh = cohort->meeting_->group;
+    Group& group = groups[{mesh.hash(), mesh.member(rank, 0)}];
+    if (group.size() == 0) {
+      std::vector<int> members;
+      for (int index = 0; index < mesh.size(); ++index) members.push_back(mesh.member(rank, index));
+      group = Group(std::move(members));
+    }
+    board_->post({rank, ++cohort->tickets_, {.group = group, .signature = cohort->signature_}, origin}, {});
+    board_->wait(rank, cohort->tickets_);
+  }
+  board_->round();
+  return board_->arbiter().diagnose().value().failure;
+}
+
 void Scheduler::round() {
   std::vector<Cohort*> batch;
   if (all_wait_alike()) {
@@ -282,8 +358,14 @@ void Scheduler::round() {
     if (!ended_) release(batch);
     return;
   }
+  const bool calls_here =
+      std::any_of(cohorts_.begin(), cohorts_.end(), [](const auto& cohort) { return cohort->calling_; });
+  const bool calls = !transport_.all_equal(calls_here ? 1 : 0) || calls_here;
+  bool has_error = false;
+  if (calls && run_calls(has_error)) return;
   const Ruling ruling = ask_arbiter();
   ended_ = ruling.batches.empty();
+  if (ended_ && calls && !has_error) outcome_ = std::make_exception_ptr(RunFailed(diagnose_calls()));
   for (const std::vector<int>& ranks : ruling.batches) {
     batch.clear();
     for (const auto& cohort : cohorts_) {

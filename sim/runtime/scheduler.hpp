@@ -17,6 +17,11 @@
 namespace shardsim {
 
 class Scheduler;
+class Switchboard;
+struct GroupCall;
+
+/// What an exception says, whatever its type. Never empty.
+std::string message_of(const std::exception_ptr& error);
 
 /// Something that a whole group must do alike.
 struct Meeting {
@@ -41,6 +46,8 @@ class Cohort {
   /// For a plan without traffic, which needs no other rank.
   Tensors redistribute_alone(const Plan& plan, Tensors pieces);
   void agree(const Meeting& meeting);
+  /// A collective, send or receive of a cohort of one rank. Refuses what `Switchboard::post` does.
+  Tensor call(const GroupCall& call, Tensor input, Site site);
   /// Waits for all ranks to end this line. `cause` says why this cohort ended it early.
   void checkpoint(int line, const std::optional<Failure>& cause);
 
@@ -67,6 +74,9 @@ class Cohort {
   const Meeting* meeting_ = nullptr;
   const Plan* plan_ = nullptr;
   Tensors pieces_;
+  /// Whether it waits in `call`.
+  bool calling_ = false;
+  int64_t tickets_ = 0;
 
   const FunctionRef<void()>* work_ = nullptr;
   std::exception_ptr work_error_;
@@ -84,6 +94,7 @@ class Scheduler {
   };
 
   Scheduler(Transport& transport, const Options& options);
+  ~Scheduler();
 
   /// The ranks that this process hosts.
   std::vector<int> hosted_ranks() const;
@@ -95,7 +106,7 @@ class Scheduler {
            FunctionRef<void()> at_checkpoint);
 
   /// Payload bytes that the hosted ranks have received in collectives, the harness's own aside.
-  int64_t traffic_received() const { return communicator_.bytes_received() - checking_bytes_; }
+  int64_t traffic_received() const { return communicator_.bytes_received() - checking_bytes_ + call_bytes_; }
 
  private:
   friend class Cohort;
@@ -105,6 +116,9 @@ class Scheduler {
   void round();
   bool all_wait_alike();
   Ruling ask_arbiter();
+  Switchboard& board();
+  bool run_calls(bool& has_error);
+  Failure diagnose_calls();
   void release(const std::vector<Cohort*>& batch);
   void abandon();
 
@@ -112,6 +126,9 @@ class Scheduler {
   Options options_;
   Communicator communicator_;
   int64_t checking_bytes_ = 0;
+  int64_t call_bytes_ = 0;
+  /// Made when a rank first calls its group.
+  std::unique_ptr<Switchboard> board_;
   Random order_;
   std::vector<std::unique_ptr<Cohort>> cohorts_;
   const FunctionRef<void()>* at_checkpoint_ = nullptr;

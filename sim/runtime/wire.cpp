@@ -59,6 +59,14 @@ void WireWriter::unchecked(const std::vector<Unchecked>& values) {
   }
 }
 
+void WireWriter::layouts(const std::vector<std::pair<std::string, Placements>>& values) {
+  integer(std::ssize(values));
+  for (const auto& [name, placements] : values) {
+    text(name);
+    text(to_string(placements));
+  }
+}
+
 std::string_view WireReader::take(int64_t count) {
   if (count < 0 || count > std::ssize(rest_)) throw Error("a message from another process is cut short");
   const std::string_view taken = rest_.substr(0, static_cast<size_t>(count));
@@ -118,6 +126,12 @@ Failure WireReader::failure() {
 std::vector<Unchecked> WireReader::unchecked() {
   std::vector<Unchecked> values(static_cast<size_t>(integer()));
   for (Unchecked& value : values) value = {text(), text()};
+  return values;
+}
+
+std::vector<std::pair<std::string, Placements>> WireReader::layouts() {
+  std::vector<std::pair<std::string, Placements>> values(static_cast<size_t>(integer()));
+  for (auto& value : values) value = {text(), parse_placements(text())};
   return values;
 }
 

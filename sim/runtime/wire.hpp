@@ -22,6 +22,7 @@ class WireWriter {
   /// All but `wrong`.
   void failure(const Failure& value);
   void unchecked(const std::vector<Unchecked>& values);
+  void layouts(const std::vector<std::pair<std::string, Placements>>& values);
 
   Bytes take() { return std::move(bytes_); }
 
@@ -41,6 +42,7 @@ class WireReader {
   Tensor tensor();
   Failure failure();
   std::vector<Unchecked> unchecked();
+  std::vector<std::pair<std::string, Placements>> layouts();
 
  private:
   std::string_view take(int64_t count);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "sim/scenario/node.hpp"
@@ -33,12 +35,24 @@ void check_nesting(const Node& values, const Shape& shape, std::string_view what
 /// The `tensors` map. Nothing is allocated but the values that the file spells out.
 std::vector<TensorInput> read_tensors(const Node& node, const Mesh& mesh);
 
+/// The lines of a program, each with its line in the file.
+struct ProgramText {
+  std::vector<std::string> lines;
+  std::vector<int> file_lines;
+};
+ProgramText read_program_text(const Node& node);
+
 /// A string or a list of lines, parsed, each with its line in the file.
 Program read_program(const Node& node, Returns returns = Returns::no);
 
 /// Rejects unknown ops, and names that are read before they are bound. Returns the names bound at the end.
 std::vector<std::string> check_program(const Program& program, const Registry& registry,
                                        std::vector<std::string> bound);
+
+/// Rejects the name of an op or a variable that is not known, with advice. `functions` may be called too.
+void check_op_name(const std::string& name, const Registry& registry, const std::unordered_set<std::string>& bound,
+                   const std::vector<std::string>& functions = {});
+void check_name(const std::string& name, const std::unordered_set<std::string>& bound);
 
 /// Adds the entries of an `ops` list to `registry`, and derives their variants.
 std::vector<OwnOp> read_own_ops(const Node& node, Registry& registry);

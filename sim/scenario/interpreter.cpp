@@ -59,6 +59,8 @@ Value Interpreter::evaluate(const Expression& expression, Values& results, bool 
     return *value;
   }
 
+  if (expression.kind > Expression::Kind::redistribute) refuse("a program written by hand needs a ScenarioRunner");
+
   const size_t positional = expression.operands.size() - expression.keywords.size();
   Values operands;
   Keywords keywords;

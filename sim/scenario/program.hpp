@@ -11,7 +11,24 @@
 namespace shardsim {
 
 struct Expression {
-  enum class Kind : uint8_t { literal, name, list, call, redistribute };
+  enum class Kind : uint8_t {
+    literal,
+    name,
+    list,
+    call,
+    redistribute,
+    // The others stand only in programs written by hand.
+    /// Its operands are the tensor and, if given, the shape.
+    from_local,
+    /// `a + b - c`, `a < b <= c`, `a and b`: `keywords` holds the operators between the operands.
+    arithmetic,
+    comparison,
+    logic,
+    /// `-a`, `not a`: `name` holds the operator.
+    prefix,
+    /// `parts[i]`
+    item,
+  };
 
   Kind kind = Kind::literal;
   Value literal;

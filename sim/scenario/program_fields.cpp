@@ -19,37 +19,31 @@ std::string text_of_lines(const Node& node) {
   return entry.key + ": " + text_of_lines(entry.value);
 }
 
+/// A list under a key, such as `- for i in range(2):`, is that line's block.
+void add_lines(const Node& node, const std::string& indent, ProgramText& program) {
+  for (const Node& item : one_or_many(node)) {
+    const bool has_block = item.is_map() && item.entries("").size() == 1 && item.entries("")[0].value.is_list();
+    const std::string text =
+        has_block ? item.entries("")[0].key + ":" : text_of_lines(item) + (item.is_block() ? "" : "\n");
+    int file_line = item.line();
+    for (const std::string_view line : split_lines(text)) {
+      program.lines.push_back(indent + std::string(line));
+      program.file_lines.push_back(item.is_block() ? ++file_line : file_line);
+    }
+    if (has_block) add_lines(item.entries("")[0].value, indent + "    ", program);
+  }
+}
+
 std::vector<std::string> sorted(const std::unordered_set<std::string>& names) {
   std::vector<std::string> list(names.begin(), names.end());
   std::sort(list.begin(), list.end());
   return list;
 }
 
-void check_op_name(const std::string& name, const Registry& registry, const std::unordered_set<std::string>& bound) {
-  try {
-    registry.overloads(name);
-  } catch (const InvalidInput&) {
-    const size_t dot = name.find('.');
-    const std::string owner = name.substr(0, dot);
-    if (dot == std::string::npos || name.find('.', dot + 1) != std::string::npos) throw;
-    if (owner == "torch" || owner == "F")
-      reject("unknown op '{}'; programs call ATen's ops, with no '{}.' before them", name, owner);
-    if (bound.contains(owner))
-      reject("unknown op '{}'; tensors have no methods, so write {}({}, ...)", name, name.substr(dot + 1), owner);
-    throw;
-  }
-}
-
 void check_expression(const Expression& expression, const Registry& registry,
                       const std::unordered_set<std::string>& bound) {
   if (expression.kind == Expression::Kind::call) check_op_name(expression.name, registry, bound);
-  if (expression.kind == Expression::Kind::name && !bound.contains(expression.name)) {
-    std::vector<std::string> known = sorted(bound);
-    known.insert(known.end(), {"True", "False", "None"});
-    const std::string advice = parse_dtype(expression.name) ? fmt::format("; did you mean 'torch.{}'?", expression.name)
-                                                            : did_you_mean(expression.name, known);
-    reject("unknown name '{}'{}", excerpt(expression.name), advice);
-  }
+  if (expression.kind == Expression::Kind::name) check_name(expression.name, bound);
   for (const Expression& operand : expression.operands) check_expression(operand, registry, bound);
 }
 
@@ -168,18 +162,44 @@ OwnOp register_op(const Node& entry, Registry& registry) {
 
 }  // namespace
 
-Program read_program(const Node& node, Returns returns) {
-  std::vector<std::string> lines;
-  std::vector<int> file_lines;
-  for (const Node& item : one_or_many(node)) {
-    const std::string text = text_of_lines(item) + (item.is_block() ? "" : "\n");
-    int file_line = item.line();
-    for (const std::string_view line : split_lines(text)) {
-      lines.emplace_back(line);
-      file_lines.push_back(item.is_block() ? ++file_line : file_line);
-    }
+void check_op_name(const std::string& name, const Registry& registry, const std::unordered_set<std::string>& bound,
+                   const std::vector<std::string>& functions) {
+  try {
+    registry.overloads(name);
+  } catch (const InvalidInput&) {
+    if (const std::string advice = did_you_mean(name, functions); !advice.empty())
+      reject("unknown op '{}'{}", excerpt(name), advice);
+    if (name.starts_with("dist.") || name.starts_with("torch.distributed."))
+      reject("unknown op '{}'; collectives are called by their bare name, and return their result", excerpt(name));
+    const size_t dot = name.find('.');
+    const std::string owner = name.substr(0, dot);
+    if (dot == std::string::npos || name.find('.', dot + 1) != std::string::npos) throw;
+    if (owner == "torch" || owner == "F")
+      reject("unknown op '{}'; programs call ATen's ops, with no '{}.' before them", name, owner);
+    if (bound.contains(owner))
+      reject("unknown op '{}'; tensors have no methods, so write {}({}, ...)", name, name.substr(dot + 1), owner);
+    throw;
   }
-  return parse_program(lines, returns, file_lines);
+}
+
+void check_name(const std::string& name, const std::unordered_set<std::string>& bound) {
+  if (bound.contains(name)) return;
+  std::vector<std::string> known = sorted(bound);
+  known.insert(known.end(), {"True", "False", "None"});
+  const std::string advice =
+      parse_dtype(name) ? fmt::format("; did you mean 'torch.{}'?", name) : did_you_mean(name, known);
+  reject("unknown name '{}'{}", excerpt(name), advice);
+}
+
+ProgramText read_program_text(const Node& node) {
+  ProgramText text;
+  add_lines(node, "", text);
+  return text;
+}
+
+Program read_program(const Node& node, Returns returns) {
+  const ProgramText text = read_program_text(node);
+  return parse_program(text.lines, returns, text.file_lines);
 }
 
 std::vector<std::string> check_program(const Program& program, const Registry& registry,

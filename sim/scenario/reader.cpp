@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "sim/scenario/fields.hpp"
+#include "sim/scenario/hand_program.hpp"
 #include "sim/scenario/text.hpp"
 #include "tensor/suggest.hpp"
 
@@ -51,7 +52,7 @@ Fault read_fault(const Node& node, const Scenario& scenario) {
           read_line_number(node.require("line", kWhat), scenario.program)};
 }
 
-ExpectedTensor read_expected_tensor(const Node::Entry& entry) {
+ExpectedTensor read_expected_tensor(const Node::Entry& entry, bool by_hand) {
   const Node& node = entry.value;
   const std::string what = fmt::format("the expectation on '{}'", entry.key);
   node.check_keys({"shape", "dtype", "placements", "values", "locals"}, what);
@@ -66,7 +67,8 @@ ExpectedTensor read_expected_tensor(const Node::Entry& entry) {
   }
   if (const Node* locals = node.find("locals")) {
     expected.locals.emplace();
-    for (const Node& piece : locals->items("'locals'")) expected.locals->push_back(read_numbers(piece));
+    for (const Node& piece : locals->items("'locals'"))
+      expected.locals->push_back(by_hand && piece.is_null() ? Tensor() : read_numbers(piece));
   }
   return expected;
 }
@@ -103,7 +105,7 @@ Expectations read_expectations(const Node& node, const Scenario& scenario, const
         reject_at(entry.line, "'expect' names '{}', which the program never binds{}", excerpt(entry.key),
                   did_you_mean(entry.key, bound));
       }
-      expect.tensors.push_back(read_expected_tensor(entry));
+      expect.tensors.push_back(read_expected_tensor(entry, scenario.by_hand != nullptr));
     }
   }
   if (const Node* traffic = node.find("max_traffic")) {
@@ -115,7 +117,7 @@ Expectations read_expectations(const Node& node, const Scenario& scenario, const
 }
 
 void check_placement_counts(const Expression& expression, const Mesh& mesh, const Line& line) {
-  if (expression.kind == Expression::Kind::redistribute &&
+  if ((expression.kind == Expression::Kind::redistribute || expression.kind == Expression::Kind::from_local) &&
       static_cast<int>(expression.placements.size()) != mesh.ndim()) {
     reject_at(line.file_line,
               "program line {}: the placements {} do not fit the mesh {}, which needs one for each axis", line.number,
@@ -147,11 +149,45 @@ void read_own_registry(const Node& root, const Registry& parent, Scenario& scena
   scenario.own_registry = std::move(registry);
 }
 
+void read_reference(const Node& node, const Registry& registry, const std::vector<std::string>& inputs,
+                    Scenario& scenario) {
+  scenario.reference = std::make_shared<const HandProgram>(
+      compile_hand_program(read_program_text(node), registry, inputs, HandProgram::Role::reference));
+  if (compared_names(scenario).empty()) {
+    reject_at(node.line(),
+              "'reference' and 'program' bind no name in common, so nothing would be compared; give a "
+              "result the same name in both");
+  }
+}
+
+/// Returns the names that are bound at the end.
+std::vector<std::string> read_programs(const Node& program, const Node* reference, const Registry& registry,
+                                       Scenario& scenario) {
+  std::vector<std::string> names;
+  for (const TensorInput& tensor : scenario.tensors) names.push_back(tensor.name);
+  const ProgramText text = read_program_text(program);
+  // What the plain grammar accepts keeps the meaning that it has there.
+  try {
+    if (reference == nullptr) {
+      scenario.program = parse_program(text.lines, Returns::no, text.file_lines);
+      return check_program(scenario.program, registry, names);
+    }
+  } catch (const InvalidInput&) {
+    // The wider grammar accepts it, or names the same fault.
+  }
+  scenario.by_hand =
+      std::make_shared<const HandProgram>(compile_hand_program(text, registry, names, HandProgram::Role::ranks));
+  scenario.program = scenario.by_hand->lines;
+  if (reference != nullptr) read_reference(*reference, registry, names, scenario);
+  names.insert(names.end(), scenario.by_hand->targets.begin(), scenario.by_hand->targets.end());
+  return names;
+}
+
 void read_fields(const Node& root, const Registry& registry, const ReadOptions& options, Scenario& scenario) {
   constexpr std::string_view kWhat = "a scenario";
-  root.check_keys(
-      {"name", "description", "mesh", "tensors", "program", "ops", "rules", "faults", "expect", "meta", "$schema"},
-      kWhat);
+  root.check_keys({"name", "description", "mesh", "tensors", "program", "reference", "ops", "rules", "faults", "expect",
+                   "meta", "$schema"},
+                  kWhat);
   if (const Node* text = root.find("description"); text != nullptr && text->is_string())
     scenario.description = text->text("");
 
@@ -163,10 +199,8 @@ void read_fields(const Node& root, const Registry& registry, const ReadOptions& 
 
   read_own_registry(root, registry, scenario);
   const Node& program = root.require("program", kWhat);
-  scenario.program = read_program(program);
-  std::vector<std::string> bound;
-  for (const TensorInput& tensor : scenario.tensors) bound.push_back(tensor.name);
-  bound = check_program(scenario.program, scenario.own_registry ? *scenario.own_registry : registry, std::move(bound));
+  const std::vector<std::string> bound = read_programs(
+      program, root.find("reference"), scenario.own_registry ? *scenario.own_registry : registry, scenario);
 
   if (const Node* faults = root.find("faults")) {
     for (const Node& fault : one_or_many(*faults)) scenario.faults.push_back(read_fault(fault, scenario));

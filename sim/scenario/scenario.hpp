@@ -11,6 +11,8 @@
 
 namespace shardsim {
 
+struct HandProgram;
+
 struct SourceLocation {
   std::string file;
   int line = 0;
@@ -42,7 +44,7 @@ struct ExpectedTensor {
   std::optional<Placements> placements;
   /// Flat: int64 if every value is an integer or a bool, else float64. Undefined if not given.
   Tensor values;
-  /// The same, for each rank.
+  /// The same, for each rank. Undefined for a rank that must not bind the name.
   std::optional<Tensors> locals;
 };
 
@@ -86,6 +88,10 @@ struct Scenario {
   std::vector<OwnOp> ops;
   std::vector<GivenRules> rules;
   std::string description;
+  /// Set if the program communicates by hand, computes with numbers, has blocks or has a reference. `program` then
+  /// lists its lines, each with its indentation and with no `condition`, and only this says how they run.
+  std::shared_ptr<const HandProgram> by_hand = {};
+  std::shared_ptr<const HandProgram> reference = {};
 };
 
 }  // namespace shardsim

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "sim/scenario/hand_program.hpp"
 #include "sim/scenario/reader.hpp"
 #include "sim/scenario/text.hpp"
 
@@ -37,7 +38,7 @@ std::string values_text(const Tensor& tensor) {
 
 std::string locals_text(const Tensors& locals) {
   Parts pieces;
-  for (const Tensor& piece : locals) pieces.push_back(values_text(piece));
+  for (const Tensor& piece : locals) pieces.push_back(piece.defined() ? values_text(piece) : "null");
   return flow_list(pieces);
 }
 
@@ -181,8 +182,9 @@ std::string to_yaml(const Scenario& scenario) {
     faults += fmt::format("  - {{kind: {}, rank: {}, line: {}}}\n", fault_kind_names()[static_cast<size_t>(fault.kind)],
                           fault.rank, fault.line);
   }
+  const std::string reference = scenario.reference ? "reference: " + program_text(scenario.reference->lines, "  ") : "";
   return text + section("ops", own_ops_text(scenario.ops)) + section("rules", rules) + section("tensors", tensors) +
-         "program: " + program_text(scenario.program, "  ") + section("faults", faults) +
+         reference + "program: " + program_text(scenario.program, "  ") + section("faults", faults) +
          section("expect", expectations_text(scenario.expect));
 }
 

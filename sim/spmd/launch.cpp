@@ -3,7 +3,9 @@
 #include "ops/builtin.hpp"
 #include "sim/runtime/wire.hpp"
 #include "sim/spmd/launch_judge.hpp"
+#include "sim/spmd/launch_reference.hpp"
 #include "sim/spmd/rank_state.hpp"
+#include "sim/verify/by_hand/groups.hpp"
 
 namespace shardsim {
 namespace {
@@ -37,6 +39,8 @@ LaunchResult run_team(Transport& team, const Mesh& mesh, FunctionRef<void(Rank&)
   std::vector<std::vector<int>> cohorts;
   for (const int rank : scheduler.hosted_ranks()) cohorts.push_back({rank});
   LaunchJudge judge(propagator.registry());
+  by_hand::Groups groups(mesh);
+  LaunchReference reference(options.reference);
   LaunchResult result;
   try {
     scheduler.run(
@@ -44,6 +48,8 @@ LaunchResult run_team(Transport& team, const Mesh& mesh, FunctionRef<void(Rank&)
         [&](Cohort& cohort) {
           const auto state = std::make_shared<RankState>(runtime, cohort, options.seed);
           if (options.judge_values) state->judge = &judge;
+          state->groups = &groups;
+          state->reference = &reference;
           run_rank(*state, function);
         },
         [] {});
@@ -54,6 +60,7 @@ LaunchResult run_team(Transport& team, const Mesh& mesh, FunctionRef<void(Rank&)
   }
   result.traffic = scheduler.traffic_received();
   if (options.judge_values) judge.finish(team, result);
+  if (!options.reference.empty()) reference.finish(team, mesh, result);
   return result;
 }
 
@@ -62,6 +69,8 @@ LaunchResult run_team(Transport& team, const Mesh& mesh, FunctionRef<void(Rank&)
 std::string to_string(const LaunchResult& result) {
   if (!result.failure) {
     std::string text = fmt::format("all ranks finished, having moved {} bytes", result.traffic);
+    for (const auto& [name, placements] : result.layouts)
+      text += fmt::format("\n  {} is the reference under {}", name, to_string(placements));
     for (const auto& [subject, reason] : result.unchecked)
       text += fmt::format("\n  unchecked: {}: {}", subject, reason);
     return text;
@@ -85,11 +94,13 @@ LaunchResult launch(Transport& job, const Mesh& mesh, FunctionRef<void(Rank&)> f
   WireWriter outcome;
   outcome.integer(traffic);
   outcome.unchecked(result.unchecked);
+  outcome.layouts(result.layouts);
   if (result.failure) outcome.failure(*result.failure);
   const Bytes message = job.broadcast(outcome.take());
   WireReader wire(message);
   result.traffic = wire.integer();
   result.unchecked = wire.unchecked();
+  result.layouts = wire.layouts();
   if (!wire.at_end()) result.failure = wire.failure();
   return result;
 }

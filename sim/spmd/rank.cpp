@@ -31,11 +31,16 @@ DTensor RankState::wrap(const Value& result) {
   return tensor;
 }
 
-Value RankState::invoke(std::string_view op, const Values& positional, const Keywords& keywords, Site site) {
+uint64_t RankState::begin_call(Site site) {
   // Counted by place, so that a call which only some ranks make does not shift the others' random values.
   const uint64_t place = mix(hash_text(site.file), static_cast<uint64_t>(site.line));
   const uint64_t random_key = mix(mix(seed, place), visits[place]++);
   dispatcher.begin(site, random_key);
+  return random_key;
+}
+
+Value RankState::invoke(std::string_view op, const Values& positional, const Keywords& keywords, Site site) {
+  const uint64_t random_key = begin_call(site);
   std::vector<TensorRef> refs;
   for (const Value& argument : positional) collect_tensors(argument, refs);
   for (const auto& [keyword, argument] : keywords) collect_tensors(argument, refs);

@@ -9,12 +9,18 @@
 namespace shardsim {
 
 class LaunchJudge;
+class LaunchReference;
+namespace by_hand {
+class Groups;
+}
 
 /// What stands behind a `Rank` and its tensors.
 struct RankState : std::enable_shared_from_this<RankState> {
   RankState(Runtime& runtime, Cohort& cohort, uint64_t seed)
       : dispatcher(runtime, &cohort), rank(cohort.ranks().front()), seed(seed) {}
 
+  /// Starts a call of an op, and gives the key from which it draws if it is random.
+  uint64_t begin_call(Site site);
   Value invoke(std::string_view op, const Values& positional, const Keywords& keywords, Site site);
   DTensor adopt(const TensorSpec& spec, const Tensor& piece, Site site);
   /// The handle for a result; a tensor that was written keeps the one it has.
@@ -33,6 +39,9 @@ struct RankState : std::enable_shared_from_this<RankState> {
   std::unordered_map<int, std::weak_ptr<DTensor::Handle>> handles;
   /// Null unless values are judged.
   LaunchJudge* judge = nullptr;
+  /// Shared by the ranks of a process.
+  by_hand::Groups* groups = nullptr;
+  LaunchReference* reference = nullptr;
 };
 
 }  // namespace shardsim

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
+#include "collectives/group_call.hpp"
 #include "collectives/transport.hpp"
 #include "propagator/registry.hpp"
 #include "sim/runtime/failure.hpp"
@@ -51,6 +55,18 @@ class DTensor {
   std::shared_ptr<Handle> handle_;
 };
 
+/// An argument of `Rank::call_local`: a local tensor, a list of them, or whatever else makes a `Value`.
+struct LocalArgument {
+  LocalArgument(Tensor tensor) : tensors{std::move(tensor)} {}
+  LocalArgument(Tensors list) : tensors(std::move(list)), is_list(true) {}
+  template <class T>
+  requires std::is_convertible_v<const T&, Value> LocalArgument(const T& other) : value(other) {}
+
+  Value value;
+  Tensors tensors;
+  bool is_list = false;
+};
+
 /// What a launched function gets: who it is, and the means to make tensors and call ops.
 ///
 /// A call that cannot run throws Refusal on this rank. Ranks in one process take turns on small
@@ -79,6 +95,35 @@ class Rank {
   /// For an op whose result is a number, such as `equal` or `_local_scalar_dense`.
   Scalar call_number(std::string_view op, const Values& positional, const Keywords& keywords = {}, Site site = here());
 
+  // Communicating by hand, as in docs/by-hand.md. The default group is all ranks; positions count within the group.
+
+  /// This rank's group along these axes, row-major in the order named. `Group({3, 0})` makes any other.
+  Group group(const std::vector<std::string>& axes = {}) const;
+  int coordinate(const std::string& axis) const;
+
+  /// The plain kernel on local tensors. It changes none: an op that writes gives the new value, and a number is 0-d.
+  Tensor call_local(std::string_view op, const std::vector<LocalArgument>& positional, const Keywords& keywords = {},
+                    Site site = here());
+  Tensors call_local_many(std::string_view op, const std::vector<LocalArgument>& positional,
+                          const Keywords& keywords = {}, Site site = here());
+
+  Tensor all_reduce(const Tensor& tensor, ReduceOp op, const Group& group = {}, Site site = here());
+  Tensor all_gather(const Tensor& tensor, int64_t dim, const Group& group = {}, Site site = here());
+  Tensor reduce_scatter(const Tensor& tensor, ReduceOp op, int64_t dim, const Group& group = {}, Site site = here());
+  Tensor all_to_all(const Tensor& tensor, int64_t split_dim, int64_t concat_dim, const Group& group = {},
+                    Site site = here());
+  Tensor broadcast(const Tensor& tensor, int root, const Group& group = {}, Site site = here());
+  Tensor shift(const Tensor& tensor, int offset, const Group& group = {}, Site site = here());
+  /// Waits for its `recv`.
+  void send(const Tensor& tensor, int to, const Group& group = {}, Site site = here());
+  Tensor recv(const Shape& shape, DType dtype, int source, const Group& group = {}, Site site = here());
+  void barrier(const Group& group = {}, Site site = here());
+
+  /// Hands in a tensor, to be held to `LaunchOptions::reference` of that name when all ranks have finished. Local
+  /// tensors may be the reference under any placements. It waits for nobody, and a rank's last one counts.
+  void compare(const std::string& name, const Tensor& local, Site site = here());
+  void compare(const std::string& name, const DTensor& tensor, Site site = here());
+
  private:
   RankState& state_;
 };
@@ -96,6 +141,8 @@ struct LaunchOptions {
   ProgressObserver* observer = nullptr;
   /// Also holds the result of each call and redistribution to the same on whole tensors.
   bool judge_values = false;
+  /// Whole tensors for `Rank::compare`, by name. All processes must give the same.
+  std::map<std::string, Tensor> reference = {};
 };
 
 /// The same on every process.
@@ -104,8 +151,10 @@ struct LaunchResult {
   std::optional<Failure> failure;
   /// Payload bytes that ranks received from each other.
   int64_t traffic = 0;
-  /// With `judge_values`, the calls that could not be judged.
+  /// The calls that `judge_values` could not judge, and the names of the reference that were not compared.
   std::vector<Unchecked> unchecked = {};
+  /// The names that were found to be the reference's value, and under which placements.
+  std::vector<std::pair<std::string, Placements>> layouts = {};
 };
 
 /// The failure's kind and message, then a line for each detail; or that all went well.

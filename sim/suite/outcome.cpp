@@ -75,6 +75,11 @@ void write_line(WireWriter& wire, const LineTrace& line) {
     write_spec(wire, plan.source);
     wire.text(to_string(plan.target));
   });
+  write_list(wire, line.explicit_calls, [&](const ExplicitCall& call) {
+    for (const std::string* text : {&call.name, &call.tensor, &call.group}) wire.text(*text);
+    wire.integer(call.cost.traffic);
+    wire.integer(call.cost.collectives);
+  });
 }
 
 LineTrace read_line(WireReader& wire, const Mesh& whole, Planner planner) {
@@ -86,6 +91,9 @@ LineTrace read_line(WireReader& wire, const Mesh& whole, Planner planner) {
   line.plans = read_list(wire, [&] {
     const TensorSpec source = read_spec(wire, whole);
     return plan_redistribution(source, parse_placements(wire.text()), planner);
+  });
+  line.explicit_calls = read_list(wire, [&] {
+    return ExplicitCall{wire.text(), wire.text(), wire.text(), {wire.integer(), wire.integer()}};
   });
   return line;
 }
@@ -128,6 +136,7 @@ void write_outcome(WireWriter& wire, const ScenarioOutcome& outcome) {
   if (write_flag(wire, result.drift.has_value())) write_real(wire, *result.drift);
   write_list(wire, result.lines, [&](const LineTrace& line) { write_line(wire, line); });
   wire.unchecked(result.unchecked);
+  wire.layouts(result.layouts);
   if (write_flag(wire, outcome.schedule.has_value())) wire.integer(static_cast<int64_t>(*outcome.schedule));
 }
 
@@ -148,6 +157,7 @@ ScenarioOutcome read_outcome(WireReader& wire, Planner planner) {
   if (read_flag(wire)) result.drift = read_real(wire);
   result.lines = read_list(wire, [&] { return read_line(wire, result.mesh, planner); });
   result.unchecked = wire.unchecked();
+  result.layouts = wire.layouts();
   if (read_flag(wire)) outcome.schedule = static_cast<uint64_t>(wire.integer());
   return outcome;
 }

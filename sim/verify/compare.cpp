@@ -323,14 +323,18 @@ std::optional<Difference> compare_moved(const Assembled& got, const Assembled& w
   return summarise(suspects, got.value, want.value);
 }
 
+double stated_tolerance(DType dtype) {
+  return dtype == DType::float64    ? 1e-7
+         : dtype == DType::float32  ? 1e-4
+         : dtype == DType::float16  ? 1e-2
+         : dtype == DType::bfloat16 ? 5e-2
+                                    : 2 * unit_roundoff(dtype);
+}
+
 std::optional<Difference> compare_within(const Tensor& got, const Tensor& want, DType dtype) {
   if (is_complex(got.dtype()))
     return in_elements(compare_within(as_real(got), as_real(want.to(DType::complex128)), real_dtype(dtype)));
-  const double tolerance = dtype == DType::float64    ? 1e-7
-                           : dtype == DType::float32  ? 1e-4
-                           : dtype == DType::float16  ? 1e-2
-                           : dtype == DType::bfloat16 ? 5e-2
-                                                      : 2 * unit_roundoff(dtype);
+  const double tolerance = stated_tolerance(dtype);
   return summarise(find_suspects({got}, want, {}, {tolerance, 0, tolerance}), got, want);
 }
 

@@ -37,6 +37,9 @@ std::optional<Difference> compare_output(const Registry& registry, const Call& c
 /// Compares a redistributed tensor with its source: exactly, unless pieces were combined over `ranks` ranks.
 std::optional<Difference> compare_moved(const Assembled& got, const Assembled& want, int ranks);
 
+/// The tol of `compare_within`; 0 for integers.
+double stated_tolerance(DType dtype);
+
 /// Compares within the fixed tolerance of `dtype` that `expect` uses: tol * (1 + |want|).
 std::optional<Difference> compare_within(const Tensor& got, const Tensor& want, DType dtype);
 

@@ -142,14 +142,15 @@ void check_expectations(const Scenario& scenario, const std::vector<LineReport>&
       throw RunFailed(std::move(failure));
     }
   }
-  const int64_t traffic = program.dispatcher().executor().total_cost().traffic;
-  if (scenario.expect.max_traffic && traffic > *scenario.expect.max_traffic) {
-    throw RunFailed(
-        {FailureKind::expectation,
-         reports[0].line,
-         {},
-         fmt::format("the program moved {} bytes, but max_traffic is {}", traffic, *scenario.expect.max_traffic)});
-  }
+  check_max_traffic(scenario.expect, program.dispatcher().executor().total_cost().traffic, reports[0].line);
+}
+
+void check_max_traffic(const Expectations& expect, int64_t traffic, int line) {
+  if (!expect.max_traffic || traffic <= *expect.max_traffic) return;
+  throw RunFailed({FailureKind::expectation,
+                   line,
+                   {},
+                   fmt::format("the program moved {} bytes, but max_traffic is {}", traffic, *expect.max_traffic)});
 }
 
 bool ends_as_expected(const std::optional<ExpectedFailure>& expected, std::optional<Failure>& failure) {

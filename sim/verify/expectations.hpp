@@ -17,6 +17,8 @@ void check_expected_tensor(const ExpectedTensor& expected, const TensorSpec& spe
 void check_expectations(const Scenario& scenario, const std::vector<LineReport>& reports, Judge& judge,
                         RankProgram& program);
 
+void check_max_traffic(const Expectations& expect, int64_t traffic, int line);
+
 /// Whether the run ended as the scenario expects. If not, `failure` is made to say so.
 bool ends_as_expected(const std::optional<ExpectedFailure>& expected, std::optional<Failure>& failure);
 

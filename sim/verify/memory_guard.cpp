@@ -38,7 +38,8 @@ void MemoryGuard::grant(int64_t live_bytes) {
 }
 
 void MemoryGuard::look_ahead() {
-  if (std::exchange(looked_ahead_, true)) return;
+  // Ranks that go their own ways have no one trace. Each of their tensors is still checked before it is allocated.
+  if (std::exchange(looked_ahead_, true) || scenario_.by_hand) return;
   Runtime on_metadata{.propagator = runtime_.propagator,
                       .mesh = runtime_.mesh,
                       .replicas_share_memory = runtime_.replicas_share_memory,

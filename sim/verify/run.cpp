@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 
+#include "sim/scenario/node.hpp"
+#include "sim/scenario/text.hpp"
+#include "sim/verify/by_hand/hand_run.hpp"
 #include "sim/verify/drift.hpp"
 #include "sim/verify/expectations.hpp"
 #include "sim/verify/memory_guard.hpp"
@@ -141,7 +144,7 @@ class Run {
 void locate_failure(const Scenario& scenario, ScenarioResult& result) {
   for (const Line& line : scenario.program) {
     if (!result.failure || line.number != result.failure->line) continue;
-    result.failing_text = line.text;
+    result.failing_text = trimmed(line.text);
     result.failing_file_line = line.file_line;
   }
 }
@@ -163,11 +166,18 @@ ScenarioResult ScenarioRunner::run(const Scenario& scenario, Transport& team) {
     result.error = std::move(error);
   };
   try {
-    Run(scenario, options_, own_propagator ? *own_propagator : propagator_, team,
-        has_user_strategies_ || options_.schedule.has_value(), result)
-        .execute();
+    Propagator& propagator = own_propagator ? *own_propagator : propagator_;
+    if (scenario.by_hand) {
+      by_hand::run(scenario, options_, propagator, team, result);
+    } else {
+      Run(scenario, options_, propagator, team, has_user_strategies_ || options_.schedule.has_value(), result)
+          .execute();
+    }
   } catch (const RunFailed& failed) {
     result.failure = failed.failure();
+  } catch (const InvalidAt& error) {
+    invalid(error.what());
+    result.failing_file_line = error.line();
   } catch (const Error& error) {
     invalid(error.what());
   } catch (const std::bad_alloc&) {

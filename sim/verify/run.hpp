@@ -8,6 +8,7 @@
 
 #include "collectives/transport.hpp"
 #include "propagator/propagator.hpp"
+#include "sim/runtime/explicit_call.hpp"
 #include "sim/runtime/observer.hpp"
 #include "sim/runtime/unchecked.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -38,6 +39,7 @@ struct LineTrace {
   std::vector<std::pair<std::string, TensorSpec>> results;
   /// Its redistributions that moved bytes.
   std::vector<Plan> plans;
+  std::vector<ExplicitCall> explicit_calls = {};
 };
 
 enum class Status : uint8_t { pass, fail, invalid };
@@ -63,6 +65,8 @@ struct ScenarioResult {
   std::optional<double> drift;
   std::vector<LineTrace> lines;
   std::vector<Unchecked> unchecked = {};
+  /// The names that were found to be the reference's value, and under which placements.
+  std::vector<std::pair<std::string, Placements>> layouts = {};
 };
 
 /// Sets `failing_text` and `failing_file_line` from the line of the result's failure.
