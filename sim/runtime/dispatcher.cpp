@@ -338,9 +338,14 @@ Dispatcher::Ptrs Dispatcher::run_composite(const Query& query, const std::shared
   Ptrs outputs;
   for (const TensorRef result : results) outputs.push_back(is_none(result) ? nullptr : tensors_[result.id]);
   tensors_.resize(first_temporary);
-  for (const Ptr& output : outputs) {
+  for (Ptr& output : outputs) {
     if (!output) continue;
     refresh(executor_, *output);
+    // Other ranks, and the judge, may run the op as one kernel, whose result is no view of a temporary.
+    const auto shares_base = [&](const Ptr& input) { return &input->base() == &output->base(); };
+    if (branches_ && output->view && (op.kernel || decision->route == Decision::Route::expansion) &&
+        std::none_of(brought.begin(), brought.end(), shares_base))
+      output = executor_.redistribute(*output, output->spec.placements, Request::bookkeeping);
     if (op.built_in && !is_inside_kernel()) measure_again(*output);
   }
   if (!executor_.records_steps()) return outputs;

@@ -109,10 +109,12 @@ std::vector<double> sample_sizes(const Tensor& tensor) {
 
 /// Whether most elements that are not zero may be off by their whole size.
 bool swamps(const Tensor& want, FunctionRef<double(int64_t position, double size)> allowed) {
+  constexpr int kClearLead = 4;
   int balance = 0;
   for (const int64_t position : sample_positions(want.numel())) {
     const double size = std::abs(want.at(position).to_double());
     if (std::isfinite(size) && size > 0) balance += allowed(position, size) >= size ? 1 : -1;
+    if (balance == -kClearLead) break;
   }
   return balance > 0;
 }

@@ -81,6 +81,11 @@ std::vector<std::string> rules_used_by(const Registry& registry, const std::vect
   return {names.begin(), names.end()};
 }
 
+bool gives_rules(const Scenario& scenario) {
+  const auto has_rules = [](const OwnOp& op) { return op.rules.has_value(); };
+  return !scenario.rules.empty() || std::any_of(scenario.ops.begin(), scenario.ops.end(), has_rules);
+}
+
 std::vector<std::string> given_rule_names(const Scenario& scenario) {
   std::vector<std::string> names;
   const auto add = [&](const std::string& op, const Rules& rules) {

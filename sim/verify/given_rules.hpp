@@ -17,6 +17,8 @@ std::vector<std::string> rules_behind(const Registry& registry, const Step& step
 /// Those behind any of the steps, each once.
 std::vector<std::string> rules_used_by(const Registry& registry, const std::vector<Step>& steps);
 
+bool gives_rules(const Scenario& scenario);
+
 /// All that the scenario gives, but for those that are always implied.
 std::vector<std::string> given_rule_names(const Scenario& scenario);
 

@@ -84,7 +84,7 @@ void Judge::verify_step(const Reports& reports, size_t index) {
                                    is_declared ? declared->second : Provenance()});
       }
       case Step::Kind::move:
-        return verify_move(step, pieces[0]);
+        return verify_move(step, std::move(pieces[0]));
       case Step::Kind::op:
         return verify_op(step, std::move(pieces));
       case Step::Kind::composite:
@@ -105,10 +105,10 @@ void Judge::verify_step(const Reports& reports, size_t index) {
   }
 }
 
-void Judge::verify_move(const Step& step, const Tensors& pieces) {
+void Judge::verify_move(const Step& step, Tensors pieces) {
   const Snapshot& moved = step.outputs[0];
   const Assembled want = assembled(step.inputs[0]);
-  const Assembled got = accepted(judge_move(want, {moved.spec, pieces}));
+  const Assembled got = accepted(judge_move(want, {moved.spec, std::move(pieces)}));
   if (want.magnitude.defined() && !got.was_pending) known_.at(step.inputs[0]).completed = got.value;
   remember(moved.id, {reference_.add(got.value), moved.spec, got.magnitude, known_.at(step.inputs[0]).provenance});
 }

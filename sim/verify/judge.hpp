@@ -60,7 +60,7 @@ class Judge {
   using Reports = std::vector<LineReport>;
 
   void verify_step(const Reports& reports, size_t index);
-  void verify_move(const Step& step, const Tensors& pieces);
+  void verify_move(const Step& step, Tensors pieces);
   void verify_op(const Step& step, std::vector<Tensors> pieces);
   void verify_composite(const Step& step);
   void verify_write(const Step& step, const std::vector<Tensors>& pieces);

@@ -9,6 +9,7 @@
 #include "sim/verify/drift.hpp"
 #include "sim/verify/expectations.hpp"
 #include "sim/verify/memory_guard.hpp"
+#include "sim/verify/plain_split.hpp"
 
 namespace shardsim {
 namespace {
@@ -192,6 +193,16 @@ ScenarioResult ScenarioRunner::run(const Scenario& scenario, Transport& team) {
   if (result.status != Status::invalid && !ends_as_expected(scenario.expect.failure, result.failure))
     result.status = Status::fail;
   locate_failure(scenario, result);
+  const bool overflowed = result.status == Status::fail && result.failure->cause == FailureCause::overflow;
+  if (const std::optional<Scenario> plain = overflowed ? with_plain_pieces(scenario, options_.seed) : std::nullopt) {
+    const int line = result.failure->line;
+    result = run(*plain, team);
+    if (!result.failure || result.failure->line > line) {
+      result.unchecked.push_back(
+          {fmt::format("line {} and later", line),
+           "inputs split into pieces of both signs overflow there, so it ran on pieces that hide wrong rules"});
+    }
+  }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
   return result;
 }

@@ -81,6 +81,16 @@ TEST(Trust, TheSplitOverflowsNothingByItself) {
   }
 }
 
+TEST(Trust, AnOverflowThatOnlyTheSplitCausesFailsNothing) {
+  for (const std::string placement : {"P(sum)", "P(avg)"}) {
+    const std::string x = "shape: [8], dtype: float16, range: [30, 32], placements: " + placement;
+    const ScenarioResult result = run_rule(2, x, "y = mul(x, 2000)");
+    EXPECT_EQ(unchecked(result).size(), 1) << placement;
+    EXPECT_EQ(run_rule(2, x, "y = mul(x, 200)").unchecked.size(), 0) << placement;
+    EXPECT_TRUE(is_wrong(run_rule(2, x, "y = mul(x, 2000)", "aten.mul.Scalar", placement + " -> P(max)"))) << placement;
+  }
+}
+
 TEST(Trust, APieceThatOverflowsBlamesNoRule) {
   for (const std::string rules : {"", "rules: {aten.mm.default: ['S(1), S(0) -> P(sum)']}"}) {
     const ScenarioResult result = run_text(R"yaml(
@@ -210,6 +220,8 @@ TEST_P(Branches, ViewsOfATensorThatNoNameHoldsStayLinked) {
                 "'if rank == 0: u, v = split(neg(w), 6, 1)', 'else: u, v = split(mul(w, -1), 6, 1)', "
                 "'add_(u, 1)', 'y = add(u, v)'"),
             "pass");
+  // The ranks run `std` as several calls, the last of them a view.
+  EXPECT_EQ(run("float32", "'if rank == 0: y = std(w)', 'else: y = std(w)', 'add_(y, 1)'"), "pass");
 }
 
 INSTANTIATE_TEST_SUITE_P(Processes, Branches, testing::Values(1, 3));
