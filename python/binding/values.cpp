@@ -23,7 +23,7 @@ bool even_out_rounding(const TensorSpec& spec, Tensors& pieces) {
     double squares = 0;
     for (const double value : first.to_doubles()) squares += std::isfinite(value) ? value * value : 0;
     const Wanted wanted(first, {rounding, rounding * std::sqrt(squares / static_cast<double>(first.numel()))});
-    if (!misfits(wanted, {pieces[rank]}, {Site::all_of(first.shape())}).pieces.empty()) continue;
+    if (!misfits(wanted, {pieces[rank]}, {PieceSite::all_of(first.shape())}).pieces.empty()) continue;
     pieces[rank] = first;
     evened = true;
   }
@@ -87,7 +87,7 @@ void bind_judge(py::module_& module) {
 }
 
 void bind_layout(py::module_& module) {
-  py::class_<Site>(module, "Site")
+  py::class_<PieceSite>(module, "Site")
       .def(py::init([](const Shape& view, const std::vector<Shape>& indices) {
         if (view.size() != indices.size()) reject("a site needs one list of indices for each dim");
         for (size_t dim = 0; dim < view.size(); ++dim) {
@@ -95,15 +95,15 @@ void bind_layout(py::module_& module) {
             if (index < kPadding || index >= view[dim]) reject("{} is no index of {}", index, to_string(view));
           }
         }
-        return Site{view, indices};
+        return PieceSite{view, indices};
       }))
-      .def_static("all_of", &Site::all_of)
+      .def_static("all_of", &PieceSite::all_of)
       .def("is_for",
-           [](const Site& site, const Tensor& piece, const Shape& whole) {
+           [](const PieceSite& site, const Tensor& piece, const Shape& whole) {
              return site.numel() == piece.numel() && element_count(site.view) == element_count(whole);
            })
-      .def_readonly("view", &Site::view)
-      .def_readonly("indices", &Site::indices);
+      .def_readonly("view", &PieceSite::view)
+      .def_readonly("indices", &PieceSite::indices);
 
   py::class_<Wanted>(module, "Wanted")
       .def(py::init([](const Tensor& whole, double relative, double absolute, const std::optional<Tensor>& allowance,

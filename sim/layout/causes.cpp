@@ -184,7 +184,7 @@ Overlap overlap_of(const SitedPieces& held, int64_t numel) {
 bool fit_where_held(const Wanted& wanted, std::vector<double> values, const std::vector<char>& held) {
   for (int64_t i = 0; i < wanted.numel(); ++i) values[i] = held[i] != 0 ? values[i] : wanted.at(i);
   const Shape flat = {wanted.numel()};
-  return misfits(wanted, {Tensor::of(flat, values, DType::float64)}, {Site::all_of(flat)}).pieces.empty();
+  return misfits(wanted, {Tensor::of(flat, values, DType::float64)}, {PieceSite::all_of(flat)}).pieces.empty();
 }
 
 /// By least squares.
@@ -211,7 +211,8 @@ std::optional<Diagnosis> common_cause(const Wanted& wanted, const SitedPieces& h
     if (fit_where_held(wanted, overlap.sums, overlap.held)) return not_reduced(false, describe_ranks(ranks));
     if (fit_where_held(wanted, overlap.means, overlap.held)) return not_reduced(true, describe_ranks(ranks));
   }
-  // One element is some multiple of any other.
+  // What is zero but for rounding has no multiples to speak of, and one element is some multiple of any other.
+  if (fit_where_held(wanted, std::vector<double>(overlap.sums.size()), overlap.held)) return std::nullopt;
   const auto telling = [&](const Factor& factor) { return wanted.numel() > 1 || factor.text.starts_with("exactly"); };
   for (const Factor& factor : factors_of(wanted, overlap.means, overlap.held)) {
     if (telling(factor) && misfits(wanted.times(factor.value), held.pieces, held.sites).pieces.empty())

@@ -49,9 +49,9 @@ class Locator {
         free_(wanted.numel()),
         spare_work_((int64_t{1} << 25) + 16 * wanted.numel()) {}
 
-  std::optional<Site> locate(const Tensor& piece) {
+  std::optional<PieceSite> locate(const Tensor& piece) {
     if (!piece.defined()) return std::nullopt;
-    if (piece.numel() == 0) return Site{{wanted_.numel()}, {Shape()}};
+    if (piece.numel() == 0) return PieceSite{{wanted_.numel()}, {Shape()}};
     if (wanted_.numel() == 0) return std::nullopt;
     values_ = piece.to_doubles();
     work_left_ = spare_work_ + 64 * piece.numel() + 4096;
@@ -177,7 +177,7 @@ class Locator {
       used[found] = 1;
       next = found + 1;
     }
-    site_ = Site::all_of(view);
+    site_ = PieceSite::all_of(view);
     site_.indices[dim] = std::move(indices);
     return true;
   }
@@ -192,7 +192,7 @@ class Locator {
   int64_t work_left_ = 0;
   int64_t last_start_ = 0;
   std::vector<double> values_;
-  Site site_;
+  PieceSite site_;
 };
 
 /// Undefined if the members differ in shape.
@@ -223,7 +223,7 @@ std::optional<Summed> locate_sums(const Wanted& wanted, const Tensors& pieces, c
       Locator locator(wanted, false);
       Summed summed{Sites(pieces.size()), grouping, averaged};
       const auto place = [&](const std::vector<int>& group) {
-        const std::optional<Site> site = locator.locate(add_up(pieces, group, averaged));
+        const std::optional<PieceSite> site = locator.locate(add_up(pieces, group, averaged));
         for (const int member : group) summed.sites[member] = site;
         return site.has_value();
       };

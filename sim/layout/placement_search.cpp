@@ -176,7 +176,7 @@ class Search {
       const std::vector<double> term = terms[i].to_doubles();
       std::transform(sum.begin(), sum.end(), term.begin(), sum.begin(), std::plus<>());
     }
-    Site site{wanted_.shape(), {}};
+    PieceSite site{wanted_.shape(), {}};
     for (const IndexSet& set : layout) site.indices.push_back(list_indices(set));
     const double count = averaged_over(mesh_, placements);
     if (!site.all([&](int64_t i, int64_t position) { return wanted_.admits(position, sum[i] / count); })) return false;

@@ -26,8 +26,8 @@ std::string describe_cut(const Shape& indices, int64_t size, size_t dim) {
 
 }  // namespace
 
-Site Site::all_of(const Shape& shape) {
-  Site site{shape, {}};
+PieceSite PieceSite::all_of(const Shape& shape) {
+  PieceSite site{shape, {}};
   for (const int64_t size : shape) {
     Shape& indices = site.indices.emplace_back(size);
     std::iota(indices.begin(), indices.end(), int64_t{0});
@@ -35,7 +35,7 @@ Site Site::all_of(const Shape& shape) {
   return site;
 }
 
-int64_t Site::numel() const {
+int64_t PieceSite::numel() const {
   int64_t count = 1;
   for (const Shape& held : indices) count *= std::ssize(held);
   return count;
@@ -44,7 +44,7 @@ int64_t Site::numel() const {
 bool covers(const Sites& sites, int64_t numel) {
   std::vector<char> taken(static_cast<size_t>(numel));
   int64_t left = numel;
-  for (const std::optional<Site>& site : sites) {
+  for (const std::optional<PieceSite>& site : sites) {
     if (!site || left == 0) continue;
     if (element_count(site->view) != numel) reject("a site in {} is none in {} elements", to_string(site->view), numel);
     site->all([&](int64_t, int64_t position) {
@@ -56,7 +56,7 @@ bool covers(const Sites& sites, int64_t numel) {
   return left == 0;
 }
 
-void check_site(const Site& site, const Tensor& piece, int64_t numel) {
+void check_site(const PieceSite& site, const Tensor& piece, int64_t numel) {
   if (site.numel() != piece.numel() || element_count(site.view) != numel)
     reject("{} has no site of {} elements in {}", describe(piece), site.numel(), to_string(site.view));
 }
@@ -80,10 +80,10 @@ Tensor overlay(const Tensor& whole, const Tensors& pieces, const Sites& sites) {
 
 std::string describe_sites(const Sites& sites, const Shape& whole) {
   std::vector<std::string> cuts(whole.size());
-  for (const std::optional<Site>& site : sites) {
+  for (const std::optional<PieceSite>& site : sites) {
     if (!site || site->numel() == 0) continue;
     if (site->view != whole) return site->view.size() == 1 ? "flat" : "rows";
-    const Site all = Site::all_of(whole);
+    const PieceSite all = PieceSite::all_of(whole);
     for (size_t dim = 0; dim < whole.size(); ++dim) {
       if (site->indices[dim] == all.indices[dim]) continue;
       // The longest words say the most: the middle piece of a zigzag looks like a plain range.

@@ -15,14 +15,14 @@ namespace shardsim {
 inline constexpr int64_t kPadding = -1;
 
 /// The elements that a piece holds: the product of one list of indices for each dim.
-struct Site {
+struct PieceSite {
   /// The shape in which the whole is read: its own, or with dims merged.
   Shape view;
   /// `kPadding` stands for a slice of the piece that is no part of the whole.
   std::vector<Shape> indices;
 
   /// The site of a piece that is the whole.
-  static Site all_of(const Shape& shape);
+  static PieceSite all_of(const Shape& shape);
   int64_t numel() const;
   /// Calls `visit(position in the piece, position in the whole)`, but for padding, until it gives false.
   template <class Visit>
@@ -30,7 +30,7 @@ struct Site {
     return indices.empty() ? visit(int64_t{0}, int64_t{0}) : all_from(0, 0, 0, visit);
   }
 
-  bool operator==(const Site&) const = default;
+  bool operator==(const PieceSite&) const = default;
 
  private:
   template <class Visit>
@@ -51,7 +51,7 @@ struct Site {
 };
 
 /// One for each piece; none for a piece that lies nowhere.
-using Sites = std::vector<std::optional<Site>>;
+using Sites = std::vector<std::optional<PieceSite>>;
 
 /// Finds each piece as a cut of any dims: a range of any length, blocks at even distances, a zigzag, or a last range
 /// with padding. A piece with another number of dims is looked for in the flattened whole. With `any_order`, a piece
@@ -79,7 +79,7 @@ std::optional<Summed> locate_sums(const Wanted& wanted, const Tensors& pieces, c
 bool covers(const Sites& sites, int64_t numel);
 
 /// Rejects a site that is not for this piece in a whole of `numel` elements.
-void check_site(const Site& site, const Tensor& piece, int64_t numel);
+void check_site(const PieceSite& site, const Tensor& piece, int64_t numel);
 
 /// A copy of `whole` with the pieces written to their sites.
 Tensor overlay(const Tensor& whole, const Tensors& pieces, const Sites& sites);

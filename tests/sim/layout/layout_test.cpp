@@ -189,7 +189,7 @@ TEST(Causes, AtSites) {
 
 TEST(Misfits, ShowASmallErrorThatAllElementsShare) {
   const Tensor whole = drawn({100});
-  const Sites sites = {Site::all_of({100})};
+  const Sites sites = {PieceSite::all_of({100})};
   EXPECT_TRUE(misfits(Wanted(whole, {.absolute = 0.2}), {blend(1.1, whole)}, sites).pieces.empty());
   EXPECT_FALSE(
       misfits(Wanted(whole, {.absolute = 0.2, .root_mean_square = 0.02}), {blend(1.1, whole)}, sites).pieces.empty());
