@@ -181,7 +181,8 @@ void Report::print_summary(const std::string& summary, bool needs_attention) con
 }
 
 std::string Report::repeat_command(const ScenarioResult& result, std::optional<uint64_t> schedule) const {
-  if (!result.failure) return "";
+  // Another command has such a result only for a process that was lost.
+  if (!result.failure || options_.name != "run") return "";
   if (options_.command.empty()) {
     return fmt::format("with {}{}", joined(options_.flags, ", "),
                        schedule ? fmt::format(", schedule_seed={}", *schedule) : "");

@@ -62,7 +62,7 @@ std::string traffic_text(const ScenarioResult& result) {
 }
 
 std::string explain_result(const ScenarioResult& result, const std::string& repeat_command) {
-  const std::string place = printable(to_string(location_of(result)));
+  const std::string place = printable(result.source.file.empty() ? result.name : to_string(location_of(result)));
   if (result.status == Status::invalid || !result.failure)
     return fmt::format("{}: error: {}\n", place, printable(result.error));
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "sim/scenario/call_count.hpp"
 #include "sim/scenario/fields.hpp"
 #include "sim/scenario/interpreter.hpp"
 #include "sim/scenario/text.hpp"
@@ -236,6 +237,7 @@ std::vector<OwnOp> read_own_ops(const Node& node, Registry& registry) {
     check_program(ops[i].body, registry, arguments);
     if (const Node* rules = entries[i].find("rules")) ops[i].rules = give_rules(*rules, *op, registry);
   }
+  check_call_counts(ops, registry);
   return ops;
 }
 

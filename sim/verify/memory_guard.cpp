@@ -2,6 +2,9 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "sim/verify/rank_program.hpp"
 
 namespace shardsim {
@@ -40,10 +43,18 @@ void MemoryGuard::grant(int64_t live_bytes) {
 void MemoryGuard::look_ahead() {
   // Ranks that go their own ways have no one trace. Each of their tensors is still checked before it is allocated.
   if (std::exchange(looked_ahead_, true) || scenario_.by_hand) return;
+  // The system also counts what a kernel holds while it works: about one more copy of the largest tensor so far,
+  // which is half of what that tensor added, since the judge has a copy too.
+  int64_t before = 0;
+  int64_t working_copy = 0;
+  const auto check = [&](int64_t bytes) {
+    if (is_system_limit_) working_copy = std::max(working_copy, (bytes - std::exchange(before, bytes)) / 2);
+    require_within_limit(bytes + working_copy);
+  };
   Runtime on_metadata{.propagator = runtime_.propagator,
                       .mesh = runtime_.mesh,
                       .replicas_share_memory = runtime_.replicas_share_memory,
-                      .check_memory = [this](int64_t bytes) { require_within_limit(bytes); }};
+                      .check_memory = check};
   RankProgram program(scenario_, 0, on_metadata, nullptr);
   program.make_inputs();
   // Past a line that is refused or reads values, each tensor is still checked before it is allocated.

@@ -231,11 +231,24 @@ TEST_F(Command, InputPastALimitIsRefusedAlsoUnderUlimit) {
   folder.write("deep.json", std::string(1000000, '['));
   folder.write("dims.yaml",
                fmt::format("mesh: 2\nprogram: ones([{}])", joined(std::vector<std::string>(65, "1"), ", ")));
-  for (const std::string file : {"dims.yaml", "ranks.yaml", "input.yaml", "result.yaml", "ulimit.yaml", "deep.json"}) {
+  std::string doubling =
+      "mesh: 2\nprogram: my.f40(ones([2]))\nops:\n- {schema: 'my::f0(Tensor a) -> Tensor', body: return neg(a)}\n";
+  for (int level = 0; level < 40; ++level) {
+    doubling += fmt::format("- {{schema: 'my::f{1}(Tensor a) -> Tensor', body: return my.f{0}(my.f{0}(a))}}\n", level,
+                            level + 1);
+  }
+  folder.write("doubling.yaml", doubling);
+  for (const std::string file :
+       {"dims.yaml", "doubling.yaml", "ranks.yaml", "input.yaml", "result.yaml", "ulimit.yaml", "deep.json"}) {
     const Output output = shell("ulimit -v 1000000 && timeout 60 \"$SHARDSIM\" run " + file);
     EXPECT_EQ(output.status, 2) << file;
     EXPECT_TRUE(holds(output.error.substr(output.error.find(' ') + 1), "limit"));
   }
+  // Its tensors would fit, but not beside the kernel's working copies. Only the reckoning from shapes names a size.
+  folder.write(
+      "sort.yaml",
+      "mesh: 4\ntensors: {x: {shape: [8192, 8192], dtype: bfloat16, placements: [S(0)]}}\nprogram: sort(x, 0)");
+  EXPECT_TRUE(holds(shell("ulimit -v 2097152 && timeout 60 \"$SHARDSIM\" run sort.yaml").error, "limit of 2.0 GiB"));
 }
 
 }  // namespace
