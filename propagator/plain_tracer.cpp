@@ -1,6 +1,7 @@
 #include "propagator/plain_tracer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "propagator/evaluate.hpp"
 
@@ -57,6 +58,12 @@ PlainTracer::Entry PlainTracer::view_entry(TensorRef base, const Call& call, siz
 }
 
 TensorRef PlainTracer::keep(Entry made) {
+  if (!spare_refs_.empty()) {
+    const TensorRef spare = spare_refs_.back();
+    spare_refs_.pop_back();
+    entry(spare) = std::move(made);
+    return spare;
+  }
   entries_.push_back(std::move(made));
   return {static_cast<int>(entries_.size()) - 1};
 }
@@ -136,7 +143,10 @@ Tensor PlainTracer::value(TensorRef tensor) {
 
 Tensor PlainTracer::meta(TensorRef tensor) const { return entries_[static_cast<size_t>(tensor.id)].value.as_meta(); }
 
-void PlainTracer::release(TensorRef tensor) { entry(tensor) = {}; }
+void PlainTracer::release(TensorRef tensor) {
+  entry(tensor) = {};
+  if (reuses_refs_) spare_refs_.push_back(tensor);
+}
 
 TensorRef PlainTracer::redistribute(TensorRef tensor, const Placements& /*placements*/) { return add(value(tensor)); }
 
@@ -184,6 +194,8 @@ void PlainTracer::write(TensorRef target, const Tensor& output) {
 
 std::vector<PlainTracer::Entry> PlainTracer::run_decomposition(const Call& call, const std::vector<TensorRef>& inputs) {
   const size_t first_temporary = entries_.size();
+  // Temporaries must all lie at the end.
+  std::vector<TensorRef> spare = std::exchange(spare_refs_, {});
   const Refs refs = run_body(call.op().decomposition, call.as_meta(), inputs);
   std::vector<Entry> outputs(refs.size());
   for (size_t output = 0; output < refs.size(); ++output) {
@@ -192,6 +204,7 @@ std::vector<PlainTracer::Entry> PlainTracer::run_decomposition(const Call& call,
     outputs[output] = entry(refs[output]);
   }
   entries_.resize(first_temporary);
+  spare_refs_ = std::move(spare);
   return outputs;
 }
 

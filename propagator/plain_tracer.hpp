@@ -21,6 +21,9 @@ class PlainTracer : public CallDriver {
   PlainTracer(const Registry& registry, Mode mode, uint64_t random_key = 0)
       : registry_(registry), mode_(mode), random_key_(random_key) {}
 
+  /// Hands released refs out again, so that a long run takes no more room than its live tensors.
+  void reuse_refs() { reuses_refs_ = true; }
+
   TensorRef add(Tensor tensor);
   /// The tensor as it stands after all writes so far.
   Tensor value(TensorRef tensor);
@@ -93,6 +96,8 @@ class PlainTracer : public CallDriver {
   uint64_t random_key_;
   uint64_t random_calls_ = 0;
   std::vector<Entry> entries_;
+  bool reuses_refs_ = false;
+  std::vector<TensorRef> spare_refs_;
 };
 
 }  // namespace shardsim

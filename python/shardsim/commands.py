@@ -242,6 +242,7 @@ def run(
             data["seconds"],
             reason=row.message if row.status == "invalid" or (row.status == "fail" and not failure) else "",
             drift=data.get("drift"),
+            layouts=data.get("layouts", {}),
             report=f"{title}: {row.message}" if row.status == "pass" else f"{title}\n{row.details}".rstrip(),
             unchecked=row.unchecked,
             known=row.known,

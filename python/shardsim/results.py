@@ -93,6 +93,8 @@ class RunResult(Result):
     report: str = ""
     unchecked: list[Unchecked] = field(default_factory=list)
     known: bool = False
+    #: For each name that equals the scenario's reference, the placements under which it does.
+    layouts: dict[str, str] = field(default_factory=dict)
 
     @property
     def headline(self) -> str:

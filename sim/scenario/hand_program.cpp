@@ -230,7 +230,9 @@ class Compiler {
     expression(statement.value);
     if (statement.unpacks) emit(Kind::unpack, static_cast<int>(statement.targets.size()));
     const bool is_tensor = !statement.unpacks && gives_tensor(statement.value);
+    const bool may_be_list = !is_one_tensor(statement.value);
     for (const std::string& target : statement.targets) {
+      if (may_be_list) lists_.insert(target);
       store(target, is_tensor);
       if (targets_.insert(target).second) program_.targets.push_back(target);
     }
@@ -261,6 +263,16 @@ class Compiler {
     return std::none_of(overloads.begin(), overloads.end(), [](const Op* op) { return returns_number(*op); });
   }
 
+  /// Whether it is sure to be a tensor, and no list of them.
+  bool is_one_tensor(const Expression& value) const {
+    if (!gives_tensor(value)) return false;
+    if (value.kind == Expression::Kind::name) return !lists_.contains(value.name);
+    if (value.kind != Expression::Kind::call || builtin(value) != nullptr) return true;
+    const std::vector<const Op*> overloads = registry_.overloads(value.name);
+    return std::all_of(overloads.begin(), overloads.end(),
+                       [](const Op* op) { return op->schema.results.size() == 1 && !op->schema.results[0].list; });
+  }
+
   void number(const Expression& value) {
     expression(value);
     if (!gives_tensor(value)) return;
@@ -286,6 +298,7 @@ class Compiler {
         return;
       case Expression::Kind::item:
         operands(value);
+        if (is_one_tensor(value.operands[0])) reject("only a list has items; use select or slice to index a tensor");
         emit(Kind::item);
         return;
       case Expression::Kind::prefix:
@@ -356,8 +369,9 @@ class Compiler {
   int line_ = 0;
   int loops_ = 0;
   std::unordered_set<std::string> bound_;
-  /// Of the bound names, those that have held nothing but tensors.
+  /// Of the bound names, those that have held no number, and those that may have held a list.
   std::unordered_set<std::string> tensors_;
+  std::unordered_set<std::string> lists_;
   std::unordered_set<std::string> targets_;
   std::vector<std::string> functions_;
 };

@@ -299,8 +299,9 @@ class LineParser {
     Expression value = operand();
     if (!take("[")) return value;
     Expression item = operation(Expression::Kind::item, std::move(value));
-    item.operands.push_back(expression());
-    if (!take("]")) fail("only a list has items, as in parts[0]; use select or slice to index a tensor");
+    if (!take(":")) item.operands.push_back(expression());
+    if (item.operands.size() < 2 || !take("]"))
+      fail("only a list has items, as in parts[0]; use select or slice to index a tensor");
     return item;
   }
 

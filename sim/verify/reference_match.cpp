@@ -65,6 +65,29 @@ bool is_telling(const Diagnosis& diagnosis, const Wanted& wanted) {
 constexpr const char* kDoubt =
     "it differs from the reference, but both are so small that the tolerance covers it; use larger inputs";
 
+ReferenceMatch search_layout(const std::string& name, const Tensor& reference, const Mesh& mesh,
+                             const Tensors& pieces) {
+  const Tensors held = as_reals(pieces);
+  const Bounds bounds(as_real(reference), held);
+  if (std::optional<Placements> layout = find_placements(bounds.tightest(), mesh, held))
+    return {.layout = std::move(layout)};
+  const Diagnosis diagnosis = diagnose(bounds.tightest(), mesh, held);
+  if (bounds.scaled && !is_telling(diagnosis, bounds.stated)) {
+    if (std::optional<Placements> layout = find_placements(bounds.stated, mesh, held))
+      return {.layout = std::move(layout), .doubt = kDoubt};
+  }
+  Failure failure{.ranks = diagnosis.ranks, .message = fmt::format("{} {}", name, diagnosis.text)};
+  constexpr int64_t kValuesShown = 8;
+  const auto first = std::find_if(pieces.begin(), pieces.end(), [](const Tensor& piece) { return piece.defined(); });
+  const auto shown =
+      diagnosis.ranks.empty() || !pieces[diagnosis.ranks[0]].defined() ? first - pieces.begin() : diagnosis.ranks[0];
+  const auto show = [](const Tensor& tensor) {
+    return fmt::format("{} {}", describe(tensor), format_values(tensor, kValuesShown));
+  };
+  failure.details = {{fmt::format("rank {}", shown), show(pieces[shown])}, {"reference", show(reference)}};
+  return {std::move(failure)};
+}
+
 }  // namespace
 
 ReferenceMatch match_distributed(const std::string& name, const Tensor& reference, const TensorSpec& spec,
@@ -94,25 +117,12 @@ ReferenceMatch match_distributed(const std::string& name, const Tensor& referenc
 }
 
 ReferenceMatch match_local(const std::string& name, const Tensor& reference, const Mesh& mesh, const Tensors& pieces) {
-  const Tensors held = as_reals(pieces);
-  const Bounds bounds(as_real(reference), held);
-  if (std::optional<Placements> layout = find_placements(bounds.tightest(), mesh, held))
-    return {.layout = std::move(layout)};
-  const Diagnosis diagnosis = diagnose(bounds.tightest(), mesh, held);
-  if (bounds.scaled && !is_telling(diagnosis, bounds.stated)) {
-    if (std::optional<Placements> layout = find_placements(bounds.stated, mesh, held))
-      return {.layout = std::move(layout), .doubt = kDoubt};
+  try {
+    return search_layout(name, reference, mesh, pieces);
+  } catch (const LimitExceeded& limit) {
+    throw LimitExceeded(
+        fmt::format("no layout was found for {}: {}; claim its placements with from_local", name, limit.what()));
   }
-  Failure failure{.ranks = diagnosis.ranks, .message = fmt::format("{} {}", name, diagnosis.text)};
-  constexpr int64_t kValuesShown = 8;
-  const auto first = std::find_if(pieces.begin(), pieces.end(), [](const Tensor& piece) { return piece.defined(); });
-  const auto shown =
-      diagnosis.ranks.empty() || !pieces[diagnosis.ranks[0]].defined() ? first - pieces.begin() : diagnosis.ranks[0];
-  const auto show = [](const Tensor& tensor) {
-    return fmt::format("{} {}", describe(tensor), format_values(tensor, kValuesShown));
-  };
-  failure.details = {{fmt::format("rank {}", shown), show(pieces[shown])}, {"reference", show(reference)}};
-  return {std::move(failure)};
 }
 
 bool lies_as_claimed(const Tensor& reference, const TensorSpec& claim, const Tensors& pieces) {

@@ -41,6 +41,11 @@ def test_failure_reads_well_in_an_assertion() -> None:
         results.require()
 
 
+def test_a_result_has_the_layouts_of_a_program_written_by_hand() -> None:
+    by_hand = MATMUL | {"reference": "c = mm(a, b)", "program": "c = mm(to_local(a), to_local(b))"}
+    assert shardsim.run(by_hand)[0].layouts == {"c": "[P(sum)]"}
+
+
 def test_run_options_reach_the_engine() -> None:
     assert shardsim.run(MATMUL, strict=True)[0].failure.kind == "refused"
     assert shardsim.run(MATMUL, mesh=1)[0].traffic == 0

@@ -60,8 +60,11 @@ void check_holdings(ExpectedTensor expected, const Mesh& mesh, const Holdings& h
     if (!expected.shape && !expected.dtype && !expected.placements && !expected.values.defined()) return;
   }
   if (holdings.spec) return check_expected_tensor(expected, *holdings.spec, holdings.pieces, holdings.whole);
-  if (std::none_of(holdings.pieces.begin(), holdings.pieces.end(), [](const Tensor& piece) { return piece.defined(); }))
+  if (std::none_of(holdings.pieces.begin(), holdings.pieces.end(),
+                   [](const Tensor& piece) { return piece.defined(); })) {
+    if (holdings.is_none) return;
     unmet({}, fmt::format("no rank binds {} to a tensor or a number in the end", holdings.name));
+  }
   if (const std::optional<Placements> placements = std::exchange(expected.placements, {}))
     check_local_placements(*placements, mesh, holdings, reference);
   for (int rank = 0; rank < mesh.size(); ++rank) {

@@ -21,6 +21,14 @@ std::vector<std::string> checked_names(const Scenario& scenario) {
   return names;
 }
 
+bool has_local_tensors(const HandProgram& program) {
+  return std::any_of(program.code.begin(), program.code.end(), [](const Instruction& call) {
+    return call.kind == Instruction::Kind::from_local ||
+           (call.kind == Instruction::Kind::builtin && call.builtin >= Builtin::to_local &&
+            call.builtin != Builtin::barrier);
+  });
+}
+
 /// Process 0 hosts the judge and the reference.
 class HandRun {
  public:
@@ -135,6 +143,8 @@ class HandRun {
         team_.gather(team_.process() == 0 ? Bytes() : pack_holdings(*driver_, program, names_));
     if (team_.process() != 0) return;
     for (Unchecked& rule : judge_.unused_rules()) result_.unchecked.push_back(std::move(rule));
+    if (!scenario_.reference && scenario_.expect.tensors.empty() && has_local_tensors(program))
+      result_.unchecked.push_back({"the values of local tensors", "there is no 'reference' to compare them with"});
     if (options_.drift) result_.unchecked.push_back({"drift", "it is not measured for a program written by hand"});
     const std::vector<Holdings> holdings = read_holdings(*driver_, program, names_, messages, judge_);
     if (scenario_.reference)

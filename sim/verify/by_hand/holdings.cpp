@@ -97,6 +97,8 @@ std::vector<Holdings> read_holdings(Driver& driver, const HandProgram& program, 
     };
     const int variable = program.variable(name);
     for (int rank = 0; rank < driver.hosted_ranks(); ++rank) add(holding_of(driver, rank, variable));
+    const auto& [item, line] = driver.machine(0).variable(variable);
+    holdings.is_none = line > 0 && !item.handle && !item.list && item.plain.is_none();
     for (WireReader& wire : wires) {
       for (int64_t count = wire.integer(); count > 0; --count) {
         Holding held{.line = static_cast<int>(wire.integer()), .ref = static_cast<int>(wire.integer())};

@@ -19,6 +19,8 @@ struct Holdings {
   Tensors pieces = {};
   /// Whether some rank holds a number, and the dtype of the tensor that it came from.
   std::optional<DType> number = {};
+  /// Whether the first rank binds it to `None`, as to a result that an `output_mask` turns off.
+  bool is_none = false;
   /// If all ranks that hold a tensor hold the same distributed one, or pieces of one: its spec and value.
   std::optional<TensorSpec> spec = {};
   Tensor whole = {};

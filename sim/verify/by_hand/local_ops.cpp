@@ -52,7 +52,9 @@ LocalOps::LocalOps(const Registry& registry, PlainTracer::Mode mode, const HandP
     : tracer_(registry, mode),
       has_values_(mode == PlainTracer::Mode::values),
       check_memory_(std::move(check_memory)),
-      memos_(program.code.size()) {}
+      memos_(program.code.size()) {
+  tracer_.reuse_refs();
+}
 
 HandlePtr LocalOps::keep(TensorRef ref, int64_t bytes, int sharers, std::shared_ptr<Provenance> provenance) {
   const int64_t share = sharers > 0 && has_values_ ? bytes / sharers : 0;

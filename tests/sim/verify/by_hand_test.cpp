@@ -84,6 +84,7 @@ TEST(ByHand, SaysWhatItCouldNotCompare) {
       run_text(scenario(kPart + "y = part\nr = rand([2])\nif rank < 0: z = part", kProduct + "\nr = rand([2])\nz = y"));
   EXPECT_TRUE(passes(result));
   EXPECT_EQ(result.unchecked.size(), 2U);
+  EXPECT_EQ(run_text(scenario(kPart)).unchecked.size(), 1U);
   EXPECT_TRUE(ends(scenario("if rank < 0: y = x", kProduct), "invalid", "nothing can be compared"));
   EXPECT_TRUE(ends(scenario("y = x", "y = mm(w, w)"), "invalid", "reference line 1"));
 }
@@ -170,6 +171,12 @@ fill_(view(mine, [-1]), 1))";
   EXPECT_TRUE(ends(scenario(program, reference), "pass"));
 }
 
+TEST(ByHand, KeepsLocalTensorsApartThroughDecompositionsInALoop) {
+  const std::string loop =
+      "\nfor i in range(4):\n  kept = clone(y)\n  add_(y, silu(linear(kept, ones([4, 4]))), alpha=0.25)";
+  EXPECT_TRUE(ends(scenario("y = all_gather(to_local(x), 1, 'tp')" + loop, "y = clone(x)" + loop), "pass"));
+}
+
 TEST(ByHand, RefusesACallThatCannotRunAtItsLine) {
   const std::tuple<std::string, const char*, const char*> cases[] = {
       {"y = add(x, to_local(x))", "ranks 0-3", "both local and distributed"},
@@ -205,6 +212,8 @@ TEST(ByHand, RejectsBadTextAtItsLine) {
       {"  barrier()", "indentation"},
       {"else: barrier()", "must follow an 'if'"},
       {"y = x + w", "write operators as calls"},
+      {"y = neg(x)[0]", "use select or slice"},
+      {"y = x[:, 0]", "use select or slice"},
       {"n += 1", "'a = a + b'"},
       {"while n: barrier()", "no 'while'"},
       {"for i in [1]: barrier()", "range(stop)"},
