@@ -16,7 +16,9 @@ from torch._C._distributed_c10d import Backend as BackendBase
 from torch.distributed import distributed_c10d
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.fsdp import FSDPModule
-from torch.distributed.tensor import DTensor
+from torch.distributed.pipelining.stage import _PipelineStageBase as PipelineStageBase
+from torch.distributed.tensor import DTensor, Replicate, Shard
+from torch.distributed.tensor.experimental import register_sharding
 from torch.distributed.tensor.placement_types import _MaskPartial
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils import _python_dispatch
@@ -26,7 +28,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ..torch._private import Intercept, spell
 from .records import Ranks, Spread
 
-__all__ = ["BackendBase", "DeviceContext"]
+__all__ = ["BackendBase", "DeviceContext", "PipelineStageBase"]
 
 #: The attributes under which wrappers hold the user's module.
 WRAPPED = {"module", "_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
@@ -216,6 +218,33 @@ def intercept_groups(
     distributed_c10d._new_process_group_helper = make_group
     distributed_c10d.rendezvous = dist.rendezvous = rendezvous
     distributed_c10d.default_pg_nccl_timeout = distributed_c10d.default_pg_timeout
+
+
+def shard_attention_on_cpu(on_sharded_sequence: Callable[[], None]) -> None:
+    """DTensor has rules for the GPU's fused attention alone. These keep batch and heads sharded, as those do."""
+    aten = torch.ops.aten
+
+    def rules_for(op: Any, outputs: int) -> None:
+        def rules(*arguments: Any, **options: Any) -> list[tuple[list[Any], list[Any]]]:
+            if any(placement.is_shard(2) for placement in arguments[0].placements):
+                on_sharded_sequence()
+            given = [*arguments, *(value for value in options.values() if hasattr(value, "placements"))]
+
+            def placed(value: Any, placement: Any) -> Any:
+                if not hasattr(value, "placements"):
+                    return None
+                is_broadcast = placement.is_shard() and (value.ndim < 3 or value.shape[placement.dim] == 1)
+                return Replicate() if is_broadcast else placement
+
+            dims = [dim for dim in (0, 1) if all(tensor.shape[dim] > 1 for tensor in arguments[:3])]
+            choices = [Replicate(), *map(Shard, dims)]
+            return [([choice] * outputs, [placed(value, choice) for value in given]) for choice in choices]
+
+        if op not in DTensor._op_dispatcher.sharding_propagator.op_strategy_funcs:
+            register_sharding(op)(rules)
+
+    rules_for(aten._scaled_dot_product_flash_attention_for_cpu.default, 2)
+    rules_for(aten._scaled_dot_product_flash_attention_for_cpu_backward.default, 3)
 
 
 def save_checkpoints_at_once() -> None:

@@ -18,8 +18,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch.distributed.fsdp import FullyShardedDataParallel
+from torch.distributed.pipelining import Pipe
 
 from . import _private
+from .link import Unsupported
 from .places import is_machinery, is_user_file
 
 _CPU = torch.device("cpu")
@@ -28,7 +30,7 @@ _MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_lik
 _NEEDS_GPU = re.compile(
     r"Could not run '[^']+' with arguments from the '(CPU|CUDA)' backend|Torch not compiled with CUDA enabled"
     r"|Cannot access accelerator device|PyTorch is not linked with support for cuda|Found no NVIDIA driver"
-    r"|SyncBatchNorm expected input tensor to be on GPU|Tried to instantiate dummy base class \w+"
+    r"|SyncBatchNorm (expected input tensor to be on|layers only work with) GPU|Tried to instantiate dummy base class \w+"
     r"|No module named '(triton|flash_attn|apex|transformer_engine|xformers)'"
 )
 
@@ -46,7 +48,22 @@ def _is_gpu(device: object) -> bool:
 
 
 def _on_cpu(device: Any) -> Any:
-    return ("cpu" if isinstance(device, str) else _CPU) if _is_gpu(device) else device
+    if not _is_gpu(device):
+        return device
+    _imitate_gpu()
+    return "cpu" if isinstance(device, str) else _CPU
+
+
+@functools.cache
+def _imitate_gpu() -> None:
+    """What would be wrong for a script that has never named a GPU."""
+    # A copy from a GPU does not follow later writes.
+    _answer(torch.Tensor, "cpu", lambda tensor, **options: tensor.clone(**options))
+    _private.shard_attention_on_cpu(_refuse_ring_attention)
+
+
+def _refuse_ring_attention() -> None:
+    raise Unsupported("cannot run without a GPU: attention over a sharded sequence needs its fused kernels")
 
 
 def _wrap(owner: Any, name: str, position: int | None = None, keyword: str = "device") -> None:
@@ -114,6 +131,11 @@ class _Stream(contextlib.nullcontext[None]):
     query = _giving(True)
 
 
+class _NcclOptions:
+    def __init__(self, is_high_priority_stream: bool = False) -> None:
+        self.is_high_priority_stream, self.config, self._timeout = is_high_priority_stream, SimpleNamespace(), None
+
+
 def _place_tensors() -> None:
     names = {factory.__name__ for factory in _private.device_factories()} | set(_MORE_FACTORIES.split())
     for name in filter(functools.partial(hasattr, torch), names):
@@ -122,7 +144,8 @@ def _place_tensors() -> None:
         _wrap(torch.Tensor, name)
     for owner, name in ((torch.Tensor, "to"), (torch.nn.Module, "to"), (_private.DeviceContext, "__init__")):
         _wrap(owner, name, 1)
-    torch.Tensor.cuda = torch.Tensor.pin_memory = lambda tensor, *arguments, **options: tensor
+    torch.Tensor.cuda = lambda tensor, *arguments, **options: tensor.to("cuda")
+    torch.Tensor.pin_memory = lambda tensor, *arguments, **options: tensor
     torch.Tensor.record_stream = _giving()
     torch.serialization.register_package(0, _giving(), lambda storage, place: storage if _is_gpu(place) else None)
     set_default, generator = torch.set_default_device, torch.Generator
@@ -164,15 +187,22 @@ def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]
             for function in functions.split():
                 _answer(module, function, _giving(value), _outside_pytorch)
         _answer(module, "synchronize", lambda device=None: synchronize(), _outside_pytorch)
-    _answer(torch.cuda, "get_rng_state", lambda device=None: torch.get_rng_state(), _outside_pytorch)
-    _answer(torch.cuda, "set_rng_state", lambda state, device=None: torch.set_rng_state(state), _outside_pytorch)
+    torch.cuda.get_rng_state = lambda device=None: torch.get_rng_state()
+    torch.cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
+    for kind in ("Byte", "Int", "Long", "Half", "Float", "Double"):
+        setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
     _answer(dist, "is_nccl_available", _giving(True))
     torch.cuda.Stream, torch.cuda.Event = _Stream, _Event
+    if not hasattr(dist, "ProcessGroupNCCL"):
+        dist.ProcessGroupNCCL = type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _giving()
 
 
 def _place_training() -> None:
     _wrap(dist.DeviceMesh, "__init__", 1, "device_type")
+    _wrap(_private.PipelineStageBase, "__init__", 4)
+    _wrap(Pipe, "build_stage", 2)
+    _wrap(torch.library.CustomOpDef, "register_kernel", 1, "device_types")
     _wrap(torch.amp.GradScaler, "__init__", 1)
     for name in ("is_autocast_enabled", "get_autocast_dtype"):
         _wrap(torch, name, 0, "device_type")

@@ -22,6 +22,15 @@ def _spelled(ranks: Sequence[int]) -> str:
     return f"[{ranks[0]}, {ranks[1]}, ..., {ranks[-1]}]" if len(ranks) > 8 and len(steps) == 1 else str(list(ranks))
 
 
+def _split_group(parent_pg: Any = None, split_ranks: Sequence[Sequence[int]] = (), *_: object, **__: object) -> Any:
+    """PyTorch's own needs NCCL."""
+    parent = dist.get_process_group_ranks(parent_pg or dist.group.WORLD)
+    for ranks in ([parent[position] for position in split] for split in split_ranks):
+        if dist.get_rank() in ranks:
+            return dist.new_group(ranks, use_local_synchronization=True, sort_ranks=False)
+    return dist.GroupMember.NON_GROUP_MEMBER
+
+
 class Groups:
     def __init__(self, link: Link, hooks: Hooks) -> None:
         self._link, self._hooks = link, hooks
@@ -42,7 +51,7 @@ class Groups:
                 super().__init__(link, f"{port}/")
                 self.host, self.port = host_name, port
 
-        dist.TCPStore = TCPStore
+        dist.TCPStore, dist.split_group = TCPStore, _split_group
         initialize = dist.init_process_group
 
         @functools.wraps(initialize)

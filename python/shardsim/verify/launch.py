@@ -26,7 +26,7 @@ from . import folder
 from ._private import preload
 from .judging import make_judge
 from .packing import pack, unpack
-from .places import first_user_place
+from .places import first_user_place, scripts_frames
 from .program import Program, Request
 from .protocol import REFERENCE, Finding, Setup
 from .rank import Rank
@@ -43,8 +43,7 @@ _COUNTED = ("collectives", "dtensor_ops", "outputs", "gradients", "updates")
 def _as_traceback(frames: list[traceback.FrameSummary]) -> str:
     """Of frames from the innermost on, without those of the host that forked the rank."""
     own = list(itertools.takewhile(lambda frame: frame.filename != inspect.getfile(Program), frames))
-    scripts = [frame for frame in reversed(own) if not frame.filename.startswith("<frozen")]
-    return "Stack (most recent call last):\n" + "".join(traceback.format_list(scripts))
+    return "Stack (most recent call last):\n" + "".join(scripts_frames(reversed(own)).format())
 
 
 def _finding(fault: Any) -> Finding:
@@ -89,7 +88,7 @@ class _Launches:
 
     def run(self, link: _engine.Link) -> None:
         gc.freeze()  # Collections need not walk, and so copy, all that was inherited.
-        rank = Rank(link, self.programs[link.launch], self._home)
+        rank = Rank(link, self.programs[link.launch], self._home, self.programs[0].ranks_per_node)
         rank.run(self._setup, watch, self._scratch, self._folders[link.launch])
 
     def hear(self, launch: int, rank: int, data: memoryview, asks: bool) -> None:

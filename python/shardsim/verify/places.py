@@ -7,6 +7,7 @@ import importlib.util
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from types import FrameType
 
@@ -54,6 +55,12 @@ def is_machinery(path: str) -> bool:
 def first_user_place(places: Iterable[tuple[str, int]]) -> tuple[str, int]:
     """Of files and lines, innermost first. Gives `("", 0)` if none is the user's."""
     return next((place for place in places if _owner(place[0]) == _USER), ("", 0))
+
+
+def scripts_frames(frames: Iterable[traceback.FrameSummary]) -> traceback.StackSummary:
+    """Without those that are there only because shardsim runs the script."""
+    ours = (_machinery()[0], "<frozen runpy>")
+    return traceback.StackSummary.from_list([frame for frame in frames if not frame.filename.startswith(ours)])
 
 
 def _stack(frame: FrameType | None) -> Iterator[tuple[str, int]]:

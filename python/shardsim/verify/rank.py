@@ -28,7 +28,7 @@ from . import folder, gpu
 from .buffers import Guard
 from .groups import Groups
 from .link import Link, Unsupported
-from .places import first_user_place, is_machinery, user_place
+from .places import first_user_place, scripts_frames, user_place
 from .program import Program
 from .protocol import SUBJECT, Channel, Setup, Watcher
 from .spawning import Spawner
@@ -75,14 +75,15 @@ def _seed(seed: int, rank: int) -> None:
 
 
 def _report(error: BaseException) -> tuple[str, tuple[str, int]]:
-    """The traceback from the script's first frame on, and the user's innermost line."""
+    """The traceback as the script would have had it, and the user's innermost line."""
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    start = error.__traceback__
-    while start and start.tb_next and is_machinery(start.tb_frame.f_code.co_filename):
-        start = start.tb_next
+    report = part = traceback.TracebackException.from_exception(error)
+    while part:
+        part.stack = scripts_frames(part.stack)
+        part = part.__cause__ or part.__context__  # type: ignore[assignment]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         frames.append((error.filename, error.lineno))
-    return "".join(traceback.format_exception(type(error), error, start)), first_user_place(reversed(frames))
+    return "".join(report.format()), first_user_place(reversed(frames))
 
 
 def _is_at_end(error: SystemExit) -> bool:
@@ -96,8 +97,8 @@ def _is_at_end(error: SystemExit) -> bool:
 
 
 class Rank:
-    def __init__(self, link: _engine.Link, program: Program, home: Path) -> None:
-        self._engine_link, self._program, self._home = link, program, home
+    def __init__(self, link: _engine.Link, program: Program, home: Path, devices: int) -> None:
+        self._engine_link, self._program, self._home, self._devices = link, program, home, devices
         self._link = Link(link, program.ranks)
 
     def run(
@@ -143,7 +144,9 @@ class Rank:
         self._groups, self._spawner = Groups(link, guard), Spawner(link, program)
         for part in (guard, self._groups, self._spawner):
             part.install()
-        gpu.install(link.rank % program.ranks_per_node, program.ranks_per_node, guard.synchronize)
+        # A reference runs on the same machine, unless it takes its size from the machine.
+        devices = program.ranks_per_node if program.spawns else max(program.ranks_per_node, self._devices)
+        gpu.install(link.rank % program.ranks_per_node, devices, guard.synchronize)
         leave = os._exit
 
         def leave_as_rank(status: int) -> NoReturn:
@@ -174,6 +177,8 @@ class Rank:
         atexit._run_exitfuncs()
         if link.watcher:
             link.watcher.finish()
-        if self._groups.worlds == 0 and link.ranks > 1:
-            link.end("unsupported", "ended without a call to init_process_group, so there is nothing to verify")
+        if self._groups.worlds == 0 and (link.ranks > 1 or how == "exited"):
+            link.end(
+                "unsupported", "ended without a call to init_process_group, so there is nothing to verify", stack, place
+            )
         link.end(how, message, stack, place)

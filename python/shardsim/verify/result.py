@@ -97,7 +97,7 @@ class VerifyResult(Result):
             f"{count} {_COUNTED.get(kind, kind.replace('_', ' '))}" for kind, count in self.checked.items() if count
         ]
         rows = [("checked", ", ".join(counts) or "nothing")]
-        rows.append(("compared", "with the reference" if self.compared else "with no reference"))
+        rows.append(("compared", "yes" if self.compared else "no"))
         if self.collectives:
             largest = sorted(self.collectives, key=lambda line: -line.traffic)[:_LINES_SHOWN]
             lines = [
