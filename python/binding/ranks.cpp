@@ -128,6 +128,17 @@ py::bytes unlocked(FunctionRef<Bytes()> request) {
   return answer;
 }
 
+/// `parts` holds contiguous buffers.
+py::bytes send_parts(const py::list& parts, FunctionRef<Bytes(std::span<const std::string_view>)> send) {
+  std::vector<py::buffer_info> held;
+  std::vector<std::string_view> views;
+  for (const py::handle part : parts) {
+    const py::buffer_info& info = held.emplace_back(part.cast<py::buffer>().request());
+    views.emplace_back(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size * info.itemsize));
+  }
+  return unlocked([&] { return send(views); });
+}
+
 }  // namespace
 
 void bind_ranks(py::module_& module) {
@@ -148,8 +159,15 @@ void bind_ranks(py::module_& module) {
           Unlocked())
       .def("poll", &Link::poll, Unlocked())
       .def("take_completions", &Link::take_completions)
-      .def("tell", &Link::tell, Unlocked())
-      .def("ask", [](Link& link, std::string_view message) { return unlocked([&] { return link.ask(message); }); })
+      .def("tell",
+           [](Link& link, const py::list& parts) {
+             send_parts(parts, [&](auto all) {
+               link.tell(all);
+               return Bytes();
+             });
+           })
+      .def("ask",
+           [](Link& link, const py::list& parts) { return send_parts(parts, [&](auto all) { return link.ask(all); }); })
       .def("store",
            [](Link& link, const std::string& op, const std::string& key, const Bytes& value, const Bytes& expected,
               const PlaceTuple& place) {

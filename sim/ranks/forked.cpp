@@ -16,6 +16,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <thread>
 #include <utility>
 
 #include "tensor/error.hpp"
@@ -24,6 +25,7 @@ namespace shardsim::ranks {
 namespace {
 
 constexpr int kRoundMilliseconds = 1000;
+constexpr int64_t kRanksPerCore = 8;
 /// For a stack to start, and to go on.
 constexpr int kStackMilliseconds = 1000;
 constexpr int kPauseMilliseconds = 200;
@@ -155,8 +157,9 @@ void ForkedRanks::start(FunctionRef<pid_t()> fork, FunctionRef<void(int)> body) 
 void ForkedRanks::collect(FunctionRef<void(int, Frame)> take) {
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(kRoundMilliseconds);
   std::vector<pollfd> sockets(children_.size());
-  const auto runs = [](const Child& child) { return child.state == State::running; };
-  while (std::any_of(children_.begin(), children_.end(), runs)) {
+  // Those that still run from the last round may be blocked, and do not count.
+  const int64_t most_running = running_ranks() + kRanksPerCore * std::max(std::thread::hardware_concurrency(), 1U);
+  while (wake_some(most_running)) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     if (left <= 0) return;
     // Those that wait may die too.
@@ -206,13 +209,31 @@ void ForkedRanks::end_silent_ranks(FunctionRef<void(int, Frame)> take) {
   }
 }
 
-void ForkedRanks::reply(int child, std::string_view body) {
+void ForkedRanks::reply(int child, Bytes body) {
   Child& target = children_[static_cast<size_t>(child)];
   if (target.state != State::waiting) return;
-  // If this fails, the next round finds the rank dead or silent.
-  send_frame(target.socket, Frame::Type::reply, body);
-  target.state = State::running;
-  last_news_ = Clock::now();
+  target.state = State::due;
+  target.reply = std::move(body);
+  due_.push_back(static_cast<size_t>(child));
+}
+
+bool ForkedRanks::wake_some(int64_t most_running) {
+  int64_t running = running_ranks();
+  for (; running < most_running && !due_.empty(); due_.pop_front()) {
+    Child& child = children_[due_.front()];
+    if (child.state != State::due) continue;
+    // If this fails, the rank is found dead or silent.
+    send_frame(child.socket, Frame::Type::reply, std::exchange(child.reply, {}));
+    child.state = State::running;
+    last_news_ = Clock::now();
+    ++running;
+  }
+  return running > 0;
+}
+
+int64_t ForkedRanks::running_ranks() const {
+  return std::count_if(children_.begin(), children_.end(),
+                       [](const Child& one) { return one.state == State::running; });
 }
 
 void ForkedRanks::kill(int child) { end(children_[static_cast<size_t>(child)]); }

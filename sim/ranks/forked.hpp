@@ -4,8 +4,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "sim/ranks/frames.hpp"
@@ -34,19 +34,24 @@ class ForkedRanks {
   /// outside the link, as on a file, by one that waits for its reply. A rank that dies or falls silent gets an `end`
   /// frame made for it.
   void collect(FunctionRef<void(int, Frame)> take);
-  void reply(int child, std::string_view body);
+  /// The rank gets it during `collect`. Only a few are woken at a time, so that not all are at their largest together.
+  void reply(int child, Bytes body);
   void kill(int child);
-  bool is_running(int child) const { return children_[static_cast<size_t>(child)].state == State::running; }
+  bool is_running(int child) const { return children_[static_cast<size_t>(child)].state <= State::due; }
 
  private:
   using Clock = std::chrono::steady_clock;
-  enum class State : uint8_t { running, waiting, ended };
+  enum class State : uint8_t { running, due, waiting, ended };
   struct Child {
     pid_t pid = 0;
     int socket = -1;
     State state = State::running;
+    Bytes reply = {};
   };
 
+  /// Returns whether any rank then runs.
+  bool wake_some(int64_t most_running);
+  int64_t running_ranks() const;
   Frame next_frame(Child& child);
   void end_silent_ranks(FunctionRef<void(int, Frame)> take);
   static void end(Child& child);
@@ -54,6 +59,7 @@ class ForkedRanks {
   double timeout_;
   std::string scratch_;
   std::vector<Child> children_;
+  std::deque<size_t> due_;
   Clock::time_point last_news_ = Clock::now();
   /// A process that outlives a killed host to clear up, and the pipe on which it learns of the ranks.
   pid_t janitor_ = 0;

@@ -3,9 +3,10 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
+#include <climits>
 #include <utility>
+#include <vector>
 
 namespace shardsim::ranks {
 namespace {
@@ -44,21 +45,26 @@ Shape read_shape(WireReader& in) {
 }  // namespace
 
 bool send_frame(int socket, Frame::Type type, std::string_view body) {
-  Header header{.type = static_cast<uint32_t>(type), .length = body.size()};
-  std::array<iovec, 2> parts = {{{&header, sizeof header}, {const_cast<char*>(body.data()), body.size()}}};
-  msghdr message{};
-  message.msg_iov = parts.data();
-  message.msg_iovlen = parts.size();
-  while (parts[0].iov_len + parts[1].iov_len > 0) {
+  return send_frame(socket, type, std::span(&body, 1));
+}
+
+bool send_frame(int socket, Frame::Type type, std::span<const std::string_view> parts) {
+  Header header{.type = static_cast<uint32_t>(type)};
+  std::vector<iovec> unsent = {{&header, sizeof header}};
+  for (const std::string_view part : parts) {
+    header.length += part.size();
+    unsent.push_back({const_cast<char*>(part.data()), part.size()});
+  }
+  for (size_t next = 0; next < unsent.size();) {
+    msghdr message{};
+    message.msg_iov = &unsent[next];
+    message.msg_iovlen = std::min<size_t>(unsent.size() - next, IOV_MAX);
     const ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
     if (sent < 0 && errno == EINTR) continue;
     if (sent < 0) return false;
     auto rest = static_cast<size_t>(sent);
-    for (iovec& part : parts) {
-      const size_t done = std::min(rest, part.iov_len);
-      part = {static_cast<char*>(part.iov_base) + done, part.iov_len - done};
-      rest -= done;
-    }
+    while (next < unsent.size() && rest >= unsent[next].iov_len) rest -= unsent[next++].iov_len;
+    if (rest > 0) unsent[next] = {static_cast<char*>(unsent[next].iov_base) + rest, unsent[next].iov_len - rest};
   }
   return true;
 }

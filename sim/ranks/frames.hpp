@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -56,6 +57,8 @@ struct Frame {
 
 /// False if the other end has gone, or the socket's time limit has passed.
 bool send_frame(int socket, Frame::Type type, std::string_view body);
+/// The same for a body in parts, which spares a copy.
+bool send_frame(int socket, Frame::Type type, std::span<const std::string_view> parts);
 /// False as for `send_frame`, and where text stands in place of a frame; that text's start is left in the body.
 bool receive_frame(int socket, Frame& frame);
 

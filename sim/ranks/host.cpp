@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "sim/ranks/heap_filler.hpp"
 #include "sim/ranks/launch.hpp"
 #include "sim/ranks/referee.hpp"
 
@@ -49,6 +50,7 @@ class Host {
   HostedLaunch& subject() { return launches_[kSubject]; }
 
   void start_ranks() {
+    const HeapFiller filler;
     for (const Child& child : children_) {
       const auto body = [&](int socket) {
         Link link(socket, child.launch, child.rank);

@@ -45,9 +45,14 @@ void Link::poll() { request(Type::poll, {}); }
 
 std::vector<Link::Completion> Link::take_completions() { return std::exchange(completions_, {}); }
 
-void Link::tell(std::string_view message) { send(Type::tell, message); }
+void Link::tell(std::span<const std::string_view> message) {
+  if (!send_frame(socket_, Type::tell, message)) _exit(EXIT_FAILURE);
+}
 
-Bytes Link::ask(std::string_view message) { return request(Type::ask, message); }
+Bytes Link::ask(std::span<const std::string_view> message) {
+  if (!send_frame(socket_, Type::ask, message)) _exit(EXIT_FAILURE);
+  return receive_reply();
+}
 
 Bytes Link::store(const StoreRequest& request) { return this->request(Type::store, encode(request)); }
 
@@ -62,6 +67,10 @@ void Link::send(Type type, std::string_view body) const {
 
 Bytes Link::request(Type type, std::string_view body) {
   send(type, body);
+  return receive_reply();
+}
+
+Bytes Link::receive_reply() {
   Frame reply;
   if (!receive_frame(socket_, reply)) _exit(EXIT_FAILURE);
   WireReader in(reply.body);

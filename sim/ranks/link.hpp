@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,9 +49,9 @@ class Link {
   /// Whether the last wait was broken off, since it was for a rank that has stopped. This one should then stop too.
   bool is_dismissed() const { return dismissed_; }
 
-  // The checks' own channel.
-  void tell(std::string_view message);
-  Bytes ask(std::string_view message);
+  // The checks' own channel. A message is given in parts.
+  void tell(std::span<const std::string_view> message);
+  Bytes ask(std::span<const std::string_view> message);
 
   Bytes store(const StoreRequest& request);
 
@@ -60,6 +61,7 @@ class Link {
  private:
   void send(Frame::Type type, std::string_view body) const;
   Bytes request(Frame::Type type, std::string_view body);
+  Bytes receive_reply();
 
   int socket_;
   int launch_;

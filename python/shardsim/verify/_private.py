@@ -177,6 +177,8 @@ def preload() -> None:
     """Imports, once for all ranks, what each would at its first optimizer or distributed tensor."""
     for name in ("_dynamo", "distributed.tensor.parallel", "distributed.fsdp", "distributed.checkpoint.state_dict"):
         importlib.import_module(f"torch.{name}")
+    # `init_process_group` does this, and in each rank would copy the pages of all that is freed.
+    torch._dynamo.trace_rules.clear_lru_cache()
 
 
 def is_dense(tensor: torch.Tensor) -> bool:

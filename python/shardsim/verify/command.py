@@ -162,7 +162,7 @@ def _add(report: Report, result: VerifyResult) -> None:
 
 @contextlib.contextmanager
 def _importing_pytorch() -> Iterator[None]:
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ.update(OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
     # Its compiler makes a cache folder when it is imported. Nothing is compiled here, so any that exists will do.
     cache = "TORCHINDUCTOR_CACHE_DIR"
     os.environ.setdefault(cache, os.sep)

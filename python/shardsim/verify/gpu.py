@@ -187,6 +187,8 @@ def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]
             for function in functions.split():
                 _answer(module, function, _giving(value), _outside_pytorch)
         _answer(module, "synchronize", lambda device=None: synchronize(), _outside_pytorch)
+    # Seeding the one generator there is would undo the script's `torch.manual_seed`, by which ranks build alike.
+    torch.cuda.manual_seed = torch.cuda.manual_seed_all = torch.xpu.manual_seed_all = _giving()
     torch.cuda.get_rng_state = lambda device=None: torch.get_rng_state()
     torch.cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
     for kind in ("Byte", "Int", "Long", "Half", "Float", "Double"):

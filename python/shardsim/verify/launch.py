@@ -107,7 +107,7 @@ class _Launches:
             self.judge.reference_failed(failure.message + place)
 
     def answers(self, stalled: bool) -> list[tuple[int, int, bytes]]:
-        return [(launch, rank, pack(answer)) for launch, rank, answer in self.judge.answers(stalled)]
+        return [(launch, rank, b"".join(pack(answer))) for launch, rank, answer in self.judge.answers(stalled)]
 
     def failed(self) -> bool:
         return self.restart is not None or self.judge.failed()

@@ -1,0 +1,28 @@
+#include "sim/ranks/heap_filler.hpp"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+
+namespace shardsim::ranks {
+
+HeapFiller::HeapFiller() {
+  constexpr size_t kMostChunks = 1 << 18;
+  chunks_.reserve(kMostChunks);
+  malloc_trim(0);
+  const uintptr_t end = reinterpret_cast<uintptr_t>(sbrk(0)) - mallinfo2().keepcost;
+  for (const size_t size : {65536, 8192, 1024, 248, 120, 56, 40, 24}) {
+    while (chunks_.size() < kMostChunks) {
+      void* chunk = chunks_.emplace_back(std::malloc(size));
+      if (chunk == nullptr || reinterpret_cast<uintptr_t>(chunk) >= end) break;
+    }
+  }
+}
+
+HeapFiller::~HeapFiller() {
+  for (void* chunk : chunks_) std::free(chunk);
+}
+
+}  // namespace shardsim::ranks
