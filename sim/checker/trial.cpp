@@ -83,6 +83,18 @@ bool overflowed(const Tensors& pieces, const Placements& placements, const Diffe
          std::any_of(pieces.begin(), pieces.end(), has_infinity);
 }
 
+/// Whether a user's kernel takes these shapes, and so may have raised where a built-in one would overflow.
+bool may_raise_for_size(const Registry& registry, const Call& call) {
+  const Op& op = call.op().base_or_self();
+  if (op.built_in || !op.kernel) return false;
+  try {
+    infer_outputs(registry, call);
+    return true;
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
 /// Makes each pending input zero throughout, which chance alone would not do for a large one.
 void make_terms_cancel(const Case& tested, Inputs& inputs, uint64_t key) {
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
@@ -239,8 +251,8 @@ std::optional<Counterexample> Trial::run_ranks(const std::vector<Placements>& ou
         results_[output].push_back(outputs[output]);
       }
     } catch (const Refusal& refusal) {
-      // A kernel may raise where another would overflow.
-      if (!wide_case_ && is_far_from_one()) {
+      if (!wide_case_ && may_raise_for_size(registry_, local.call) && is_far_from_one()) {
+        excuse_ = "a rank's kernel raises on values far from one";
         results_.clear();
         return std::nullopt;
       }
@@ -345,12 +357,13 @@ SearchResult search(const Registry& registry, const Case& tested, uint64_t key, 
       make_terms_cancel(tested, inputs, mix(~key, static_cast<uint64_t>(draw)));
     }
     Trial trial(registry, tested, inputs);
+    std::optional<Counterexample> found = trial.excuse().empty() ? trial.run() : std::nullopt;
     if (!trial.excuse().empty()) {
       result.excuse = trial.excuse();
       continue;
     }
     ++result.judged;
-    if (std::optional<Counterexample> found = trial.run()) {
+    if (found) {
       result.refutation = Refutation{tested, std::move(inputs), std::move(*found)};
       break;
     }

@@ -52,7 +52,7 @@ class Trial {
  public:
   Trial(const Registry& registry, const Case& tested, const Inputs& inputs);
 
-  /// Why these inputs say nothing about the claim; empty if they do.
+  /// Why these inputs say nothing about the claim; empty if they do. Running the ranks may give a reason too.
   const std::string& excuse() const { return excuse_; }
 
   /// Runs every rank and judges every output.

@@ -78,6 +78,11 @@ TEST(Magnitudes, AMeshIsAddedWhereAllOthersDivideASize) {
   EXPECT_EQ(verdict_on(text, "S(0) -> P(avg) if even", 0), Verdict::holds);
 }
 
+TEST(Magnitudes, PiecesThatDoNotFitRefuteARuleOnTinyValuesToo) {
+  const char* text = "mesh: [4]\ntensors: {a: &t {shape: [12, 3], range: [-1e-5, 1e-5]}, b: *t}\ncall: maximum(a, b)";
+  EXPECT_EQ(verdict_on(text, "R, S(0) -> P(min)", 0), Verdict::refuted);
+}
+
 TEST(Magnitudes, ComplexValuesAndBitsAreSplitToo) {
   const auto verdict = [](const char* dtype, const char* call, const char* rule) {
     const char* ops = "ops: [{schema: 'my::same(Tensor a) -> Tensor', body: return a}]";
