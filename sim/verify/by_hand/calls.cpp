@@ -4,11 +4,26 @@
 #include <set>
 
 #include "collectives/group_exchange.hpp"
-#include "sim/runtime/local_shape.hpp"
+#include "sim/scenario/text.hpp"
 #include "sim/verify/by_hand/driver.hpp"
+#include "tensor/layout.hpp"
 
 namespace shardsim::by_hand {
 namespace {
+
+constexpr size_t kSourcesShown = 4;
+
+uint64_t lineage_of(const SharedTensors::Request& request, const Instruction& call,
+                    const std::vector<HandlePtr>& tensors) {
+  uint64_t hash = mix(hash_text(call.name), hash_placements(call.placements));
+  for (const std::string& keyword : call.keywords) hash = mix(hash, hash_text(keyword));
+  for (const Value& argument : request.arguments) hash = mix(hash, argument.hash());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& constant = request.constants[i];
+    hash = mix(hash, constant.defined() && !constant.is_meta() ? digest(constant) : tensors[i]->lineage);
+  }
+  return hash;
+}
 
 const HandlePtr& tensor_of(const Item& item) {
   if (!item.tensor()) refuse("it needs a tensor, not {}", describe(item));
@@ -192,6 +207,7 @@ void Driver::call_shared(Rank& rank, Values arguments, const std::vector<HandleP
   request.key = mix(mix(signature, rank.writes), writes ? 0 : machine.visit_hash());
   const SharedTensors::Outcome* outcome = shared_.find(request.key);
   if (outcome == nullptr) {
+    request.lineage = mix(lineage_of(request, instruction, tensors), rank.writes);
     shared_.ask(std::move(request));
     rank.state = Rank::State::asking;
     return asking_.push_back(&rank);
@@ -201,16 +217,19 @@ void Driver::call_shared(Rank& rank, Values arguments, const std::vector<HandleP
     if (outcome->adopted[position]) tensors[position]->successor = outcome->adopted[position];
   }
   rank.writes += std::exchange(rank.may_write, false) ? 1 : 0;
-  if (!outcome->plans.empty()) pass_collectives(rank, *outcome);
+  if (!outcome->plans.empty()) pass_collectives(rank, *outcome, tensors);
   machine.answer(outcome->result);
   shared_.take(request.key, hosted_ranks());
 }
 
 /// The bytes have moved already, but the rank must still meet those with which it would have exchanged them.
-void Driver::pass_collectives(Rank& rank, const SharedTensors::Outcome& outcome) {
+void Driver::pass_collectives(Rank& rank, const SharedTensors::Outcome& outcome,
+                              const std::vector<HandlePtr>& tensors) {
   std::set<int> axes;
   Cost cost;
+  // Each was given the result for its own tensors, which is right only if the others brought the same.
   uint64_t signature = 0;
+  for (const HandlePtr& tensor : tensors) signature = mix(signature, tensor->lineage);
   for (const auto& plan : outcome.plans) {
     cost += plan->cost;
     signature = mix(mix(signature, hash_spec(plan->source)), hash_placements(plan->target));
@@ -224,8 +243,14 @@ void Driver::pass_collectives(Rank& rank, const SharedTensors::Outcome& outcome)
   const Partition& partition = groups_.along({axes.begin(), axes.end()});
   meet(rank, Rank::State::passing, partition.groups[partition.group_of.at(rank.index)], signature, [&] {
     const Plan& plan = *outcome.plans[0];
-    return fmt::format("redistributes {} to {} over {}", to_string(plan.source), to_string(plan.target),
-                       partition.name);
+    std::vector<std::string> sources;
+    for (const HandlePtr& tensor : tensors) {
+      if (!tensor->is_distributed() || sources.size() == kSourcesShown) continue;
+      sources.push_back(tensor->line > 0 ? fmt::format("a tensor from line {}", tensor->line)
+                                         : dispatcher().held(tensor->ref).label);
+    }
+    return fmt::format("redistributes {} to {} over {}, for {} of {}", to_string(plan.source), to_string(plan.target),
+                       partition.name, rank.machine.instruction().name, joined(sources, " and "));
   });
 }
 

@@ -113,7 +113,7 @@ class Driver {
   TensorSpec claimed_spec(const Rank& rank);
   void call_shared(Rank& rank, Values arguments, const std::vector<HandlePtr>& tensors,
                    const std::vector<int>& written);
-  void pass_collectives(Rank& rank, const SharedTensors::Outcome& outcome);
+  void pass_collectives(Rank& rank, const SharedTensors::Outcome& outcome, const std::vector<HandlePtr>& tensors);
   void meet(Rank& rank, Rank::State state, const Group& group, uint64_t signature, FunctionRef<std::string()> activity);
   void stop(Rank& rank, Failure cause);
 

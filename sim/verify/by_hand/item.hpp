@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "propagator/value.hpp"
@@ -30,6 +32,9 @@ struct Handle {
   std::shared_ptr<Provenance> provenance;
   /// What a tensor from factories became when an op on distributed tensors wrote to it.
   std::shared_ptr<Handle> successor;
+  /// Of a distributed tensor: equal for those that were computed alike, and the line that made it.
+  uint64_t lineage = 0;
+  int line = 0;
   std::function<void()> release;
 };
 using HandlePtr = std::shared_ptr<Handle>;

@@ -52,11 +52,13 @@ SharedTensors::SharedTensors(const LoadedProgram& loaded, Runtime& runtime, Coho
       processes_(processes),
       judge_(std::move(judge)) {}
 
-HandlePtr SharedTensors::handle_of(TensorRef ref) {
+HandlePtr SharedTensors::handle_of(TensorRef ref, std::optional<uint64_t> lineage) {
   Held& held = held_[ref.id];
   if (HandlePtr known = held.handle.lock()) return known;
   auto handle = std::make_shared<Handle>();
   handle->ref = ref;
+  handle->lineage = lineage.value_or(mix(0, static_cast<uint64_t>(ref.id)));
+  handle->line = dispatcher_.executor().site().line;
   handle->release = [this, ref] { let_go_.push_back(ref.id); };
   held.handle = handle;
   return handle;
@@ -118,11 +120,13 @@ void SharedTensors::run(const Request& request, Outcome& outcome) {
         dispatcher_.add_input({Tensor::meta(constant.shape(), constant.dtype()), mesh, replicated(mesh)}, "",
                               [&] { return Tensors(dispatcher_.executor().cohort()->ranks().size(), constant); });
     dispatcher_.held(refs.back()).on_any_mesh = true;
-    adopted = handle_of(refs.back());
+    adopted = handle_of(refs.back(), mix(~request.lineage, i));
   }
   Value result;
+  uint64_t lineage = request.lineage;
   if (instruction.kind == Instruction::Kind::op) {
     const FittedCall call = fit_call(dispatcher_.registry(), instruction, request.arguments);
+    if (call.binding.op->base_or_self().random) lineage = mix(lineage, request.random_key);
     dispatcher_.foresee(loaded_.is_read(request.position));
     result = dispatcher_.invoke(bind_tensors(call, [&](int position) { return refs[position]; }));
   } else if (instruction.kind == Instruction::Kind::redistribute) {
@@ -130,7 +134,8 @@ void SharedTensors::run(const Request& request, Outcome& outcome) {
   } else {
     dispatcher_.read(refs[0]);
   }
-  outcome.result = to_item(result, [&](TensorRef ref) { return handle_of(ref); });
+  uint64_t outputs = 0;
+  outcome.result = to_item(result, [&](TensorRef ref) { return handle_of(ref, mix(lineage, outputs++)); });
   outcome.result.precision = dispatcher_.number_dtype();
 }
 
@@ -173,7 +178,7 @@ void SharedTensors::write_news(WireWriter& wire) {
   wire.ranks(std::exchange(let_go_, {}));
   wire.integer(std::ssize(own_requests_));
   for (const auto& [key, request] : std::exchange(own_requests_, {})) {
-    for (const uint64_t field : {key, request.random_key}) wire.integer(static_cast<int64_t>(field));
+    for (const uint64_t field : {key, request.random_key, request.lineage}) wire.integer(static_cast<int64_t>(field));
     wire.integer(request.rank);
     wire.integer(request.position);
     write_value(wire, Value::list(request.arguments));
@@ -190,7 +195,8 @@ void SharedTensors::read_news(WireReader& wire) {
   }
   for (int64_t count = wire.integer(); count > 0; --count) {
     Request request;
-    for (uint64_t* field : {&request.key, &request.random_key}) *field = static_cast<uint64_t>(wire.integer());
+    for (uint64_t* field : {&request.key, &request.random_key, &request.lineage})
+      *field = static_cast<uint64_t>(wire.integer());
     request.rank = static_cast<int>(wire.integer());
     request.position = static_cast<int>(wire.integer());
     request.arguments = read_value(wire).items();

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -35,6 +36,8 @@ class SharedTensors {
     /// -1 for a tensor from factories, whose value is in `constants`.
     std::vector<int> refs = {};
     Tensors constants = {};
+    /// Equal for calls that give the same results, wherever they stand.
+    uint64_t lineage = 0;
   };
   struct Outcome {
     Request request;
@@ -75,7 +78,7 @@ class SharedTensors {
   void read_news(WireReader& wire);
 
  private:
-  HandlePtr handle_of(TensorRef ref);
+  HandlePtr handle_of(TensorRef ref, std::optional<uint64_t> lineage = {});
   void run(const Request& request, Outcome& outcome);
   /// Does `work` as a step of the line, and has it judged.
   void judged(int line, uint64_t random_key, FunctionRef<void()> work);

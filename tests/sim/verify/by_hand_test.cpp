@@ -151,6 +151,14 @@ else:
   EXPECT_TRUE(ends(scenario("if rank + 0 == 1: y = redistribute(x, [S(0), R])"), "divergence at 1 on ranks 0-1"));
 }
 
+TEST(ByHand, LetsRanksExchangeOnlyTensorsThatWereComputedAlike) {
+  const auto branching = [](const char* other) {
+    return scenario(fmt::format("if rank + 0 < 3: y = neg(x)\nelse: y = {}\nz = redistribute(y, [R, R])", other));
+  };
+  EXPECT_TRUE(ends(branching("neg(x)"), "pass"));
+  EXPECT_TRUE(ends(branching("abs(x)"), "divergence at 3 on rank 3", "a tensor from line 2"));
+}
+
 TEST(ByHand, JudgesOpsOnDistributedTensors) {
   EXPECT_EQ(outcome(run_everywhere(scenario(kPart + "y = relu(from_local(part, [S(0), P(sum)]))", "",
                                             "rules: {aten.relu.default: [\"P(sum) -> P(sum)\", \"S(0) -> S(0)\"]}")),
