@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 def train(rank, world, options):
     assert torch.cuda.is_available()
-    assert torch.accelerator.device_count() == world
+    assert torch.accelerator.device_count() >= world
     torch.cuda.set_device(rank)
     device = torch.device(torch.accelerator.current_accelerator().type, torch.cuda.current_device())
     dist.init_process_group("nccl", "tcp://localhost:29511", rank=rank, world_size=world, device_id=device)
