@@ -9,6 +9,7 @@
 #include "sim/ranks/forked.hpp"
 #include "sim/ranks/host.hpp"
 #include "sim/report/html_timeline.hpp"
+#include "sim/report/html_tree.hpp"
 #include "sim/report/result_text.hpp"
 #include "sim/report/terminal.hpp"
 #include "tensor/random.hpp"
@@ -184,6 +185,10 @@ void bind_ranks(py::module_& module) {
   module.def("stack_signal", &stack_signal);
   module.def("job_process", [] { return processes().process(); });
   module.def("broadcast_number", [](int number) { return std::stoi(processes().broadcast(std::to_string(number))); });
+  module.def("module_tree_figure",
+             [](decltype(ModuleTree::layouts) layouts, std::string culprit, std::vector<std::string> spoiled) {
+               return module_tree_figure({std::move(layouts), std::move(culprit), std::move(spoiled)});
+             });
   module.def("format_bytes", &format_bytes);
   module.def("labelled_lines", &labelled_lines);
 }

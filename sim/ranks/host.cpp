@@ -1,6 +1,9 @@
 #include "sim/ranks/host.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <memory>
 #include <utility>
@@ -8,6 +11,7 @@
 #include "sim/ranks/heap_filler.hpp"
 #include "sim/ranks/launch.hpp"
 #include "sim/ranks/referee.hpp"
+#include "sim/report/terminal.hpp"
 
 namespace shardsim::ranks {
 namespace {
@@ -35,6 +39,7 @@ class Host {
     for (Order order = Order::go_on; order != Order::stop;) {
       Bytes news = run_round();
       script_.between_rounds();
+      if (shows_progress_) show_progress();
       order = referee_ ? lead(hosts_.gather({})) : follow(std::move(news));
       if (order == Order::go_on) subject().wake();
     }
@@ -42,12 +47,27 @@ class Host {
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
   struct Child {
     int launch = 0;
     int rank = 0;
   };
 
   HostedLaunch& subject() { return launches_[kSubject]; }
+
+  /// In whole lines, since the script writes to the same terminal.
+  void show_progress() {
+    using namespace std::chrono_literals;
+    const auto elapsed = Clock::now() - started_;
+    if (elapsed < next_progress_) return;
+    next_progress_ = elapsed + 2s + elapsed / 10;
+    const Place& place = subject().last_place(0);
+    std::string text = fmt::format("shardsim: {} s", elapsed / 1s);
+    if (place.step > 0) text += fmt::format(", step {}", place.step);
+    if (!place.phase.empty()) text += ", " + place.phase;
+    if (place.line > 0) text += fmt::format(", past {}:{}", place.file.substr(place.file.rfind('/') + 1), place.line);
+    print_error(printable(text) + "\n");
+  }
 
   void start_ranks() {
     const HeapFiller filler;
@@ -170,6 +190,9 @@ class Host {
   std::deque<HostedLaunch> launches_;
   std::vector<Child> children_;
   std::optional<Referee> referee_;
+  bool shows_progress_ = hosts_.process() == 0 && isatty(STDERR_FILENO) != 0;
+  Clock::time_point started_ = Clock::now();
+  Clock::duration next_progress_ = std::chrono::seconds(2);
 };
 
 }  // namespace

@@ -54,6 +54,8 @@ figure { margin: 0; max-width: 100%; overflow-x: auto } figcaption { margin-bott
 .timeline td { border: 2px solid Canvas; border-radius: 6px; font-size: 12px; max-width: 15rem } .timeline th, .timeline .awaited { white-space: nowrap; text-align: left }
 .timeline .idle { background: linear-gradient(var(--line), var(--line)) center / 100% 1px no-repeat }
 .timeline .waiting { background: #c6282833 } .timeline .ended { background: #8882 } .awaited { color: var(--fail) }
+.tree ul { list-style: none; margin: 0 0 0 .3rem; padding-left: 1.1rem; border-left: 1px solid var(--line) } .tree > ul { margin: 0; padding: 0; border: 0 }
+.tree summary { cursor: pointer } .tree span { border-radius: 4px; padding: 0 .35rem; font-size: 12px }
 .wrong { background: var(--fail); color: #fff }
 .c0 { background: #4e9be655 } .c1 { background: #f2a93b55 } .c2 { background: #43b77a55 } .c3 { background: #a678de55 }
 .c4 { background: #35c2cc55 } .c5 { background: #c9c93a55 } .c6 { background: #e680b855 } .c7 { background: #8d99a655 }

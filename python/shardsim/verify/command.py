@@ -139,8 +139,9 @@ def _add(report: Report, result: VerifyResult) -> None:
     ]
     tables: dict[str, list[Sequence[object]]] = {
         "Collectives": [("line", "call", "count", "traffic"), *calls],
-        "Layouts": [("tensor", "layout"), *result.layouts.items()],
     }
+    culprit, spoiled = (failure.subject or "", failure.spoils) if failure else ("", [])
+    tree = _engine.module_tree_figure(list(result.layouts.items()), culprit, spoiled)
     report.add(
         result.name,
         result.status,
@@ -155,7 +156,7 @@ def _add(report: Report, result: VerifyResult) -> None:
         file=(failure and failure.file) or result.name,
         line=(failure and failure.line) or 0,
         seconds=result.seconds,
-        figure=result.figure,
+        figure=result.figure + tree,
         tables={title: rows for title, rows in tables.items() if len(rows) > 1},
     )
 

@@ -40,6 +40,8 @@ class Finding:
     cause: str | None = None
     #: Labelled lines for a person, such as `("spoils", "stem.weight")`.
     details: list[tuple[str, str]] = field(default_factory=list)
+    #: The modules and parameters that the fault goes on to make wrong, in order.
+    spoils: list[str] = field(default_factory=list)
 
 
 @dataclass
