@@ -2,7 +2,10 @@
 // held to the call as it was written.
 
 #include <algorithm>
+#include <list>
+#include <memory>
 #include <unordered_map>
+#include <utility>
 
 #include "sim/verify/as_written.hpp"
 #include "sim/verify/judge.hpp"
@@ -15,8 +18,8 @@ struct Judge::OpenCall {
   std::vector<Assembled> inputs;
   /// The base calls that ran.
   std::vector<const Step*> ran = {};
-  /// The ids of the values that each tensor took.
-  std::unordered_multimap<int, int> writes = {};
+  /// The ids of the values that each tensor took, in order.
+  std::unordered_map<int, std::list<int>> writes = {};
   /// For a tensor that is another one moved or cast, that one.
   std::unordered_map<int, int> origins = {};
 
@@ -37,10 +40,13 @@ struct Judge::OpenCall {
 
   /// Crosses out the write of `output` to the tensor in `slot`. False if it never got there.
   bool take_write(const Step& left, int slot, int output) {
-    for (auto [write, end] = writes.equal_range(entered->inputs[slot]); write != end; ++write) {
-      if (!stems_from(write->second, output)) continue;
-      writes.erase(write);
-      return true;
+    if (const auto found = writes.find(entered->inputs[slot]); found != writes.end()) {
+      std::list<int>& values = found->second;
+      const auto value = std::find_if(values.begin(), values.end(), [&](int id) { return stems_from(id, output); });
+      if (value != values.end()) {
+        values.erase(value);
+        return true;
+      }
     }
     // An in-place view, or an `out=` tensor that was resized, becomes the output itself.
     return stems_from(left.inputs[slot], output);
@@ -68,7 +74,7 @@ struct Judge::OpenCall {
         if (const int id = *returned++; id >= 0 && id != results[i]) return false;
       }
     }
-    return writes.empty();
+    return std::all_of(writes.begin(), writes.end(), [](const auto& entry) { return entry.second.empty(); });
   }
 };
 
@@ -79,7 +85,7 @@ void Judge::enter_call(const Step& step) {
 void Judge::note_in_call(const Step& step) {
   if (open_calls_.empty()) return;
   OpenCall& open = *open_calls_.back();
-  if (step.kind == Step::Kind::write) open.writes.emplace(step.inputs[0], step.inputs[1]);
+  if (step.kind == Step::Kind::write) open.writes[step.inputs[0]].push_back(step.inputs[1]);
   if (step.kind == Step::Kind::op || step.kind == Step::Kind::composite) open.ran.push_back(&step);
   const bool casts = step.kind == Step::Kind::op && step.call.op().name == "aten._to_copy.default";
   if (casts || step.kind == Step::Kind::move) open.origins.emplace(step.outputs[0].id, step.inputs[0]);
@@ -88,7 +94,6 @@ void Judge::note_in_call(const Step& step) {
 void Judge::leave_call(const Step& step) {
   const std::shared_ptr<OpenCall> open = std::move(open_calls_.back());
   open_calls_.pop_back();
-  const std::unordered_multimap<int, int> writes = open->writes;
   if (open->went_by_the_schema(step)) return;
 
   // They did something else, so the values decide.
@@ -100,7 +105,7 @@ void Judge::leave_call(const Step& step) {
   std::vector<Sharded> results(ids.size());
   for (size_t i = 0; i < ids.size(); ++i) {
     const bool is_argument = i < writable.size();
-    if (ids[i] < 0 || (is_argument && !writable[i] && !writes.contains(ids[i]))) continue;
+    if (ids[i] < 0 || (is_argument && !writable[i] && !open->writes.contains(ids[i]))) continue;
     results[i] = {known_.at(ids[i]).spec,
                   {},
                   is_argument ? fmt::format("tensor argument {} after the call", i) : "its result",

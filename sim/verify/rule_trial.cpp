@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <utility>
 
 #include "propagator/evaluate.hpp"
@@ -28,7 +29,7 @@ constexpr int kSpreads = 6;
 Range part_of(Range range, double from, double to, DType dtype) {
   const auto at = [&](double fraction) { return range.low * (1 - fraction) + range.high * fraction; };
   if (is_floating(dtype)) return {at(from), at(to)};
-  const double low = std::clamp(std::floor(at(from)), std::ceil(range.low), std::ceil(range.high) - 1);
+  const double low = std::max(std::min(std::floor(at(from)), std::ceil(range.high) - 1), std::ceil(range.low));
   return {low, std::max(low + 1, std::floor(at(to)))};
 }
 
