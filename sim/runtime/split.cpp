@@ -79,6 +79,12 @@ class Share {
   int64_t draw(int index, int64_t count) const { return static_cast<int64_t>(mix(key_, index) % count); }
   int64_t own_draw(int64_t count) const { return draw(position_, count); }
   int64_t next_draw(int64_t count) const { return draw((position_ + 1) % parts_, count); }
+  /// How far this rank is from the extreme, up to `count - 1`. Few ranks may tie, or on a large mesh some rank would
+  /// hold the extremes of any two tensors.
+  int64_t distance(int64_t count) const {
+    constexpr int kMostTied = 3;
+    return owns() ? 0 : place() < kMostTied ? own_draw(count) : 1 + own_draw(count - 1);
+  }
   /// From -`reach` to `reach`. These cancel around the ring of ranks, so no rank needs the others' draws.
   int64_t cancelling(int64_t reach) const { return own_draw(reach + 1) - next_draw(reach + 1); }
   /// The same under exclusive or.
@@ -189,7 +195,7 @@ double float_contribution(double value, DType dtype, const Placement& placement,
   }
   if (share.owns()) return value;
   const double distance =
-      std::ldexp(static_cast<double>(share.own_draw(32)) / 8, std::ilogb(value != 0 ? value : zero_size));
+      std::ldexp(static_cast<double>(share.distance(32)) / 8, std::ilogb(value != 0 ? value : zero_size));
   return std::clamp(reduction == Reduction::max ? value - distance : value + distance, lowest_value(dtype),
                     highest_value(dtype));
 }
@@ -206,7 +212,7 @@ int64_t integer_contribution(int64_t value, DType dtype, const Placement& placem
   if (is_bitwise(reduction)) return bitwise_contribution(value, dtype == DType::boolean ? 1 : -1, reduction, share);
   if (dtype == DType::boolean) {
     const bool is_and = reduction == Reduction::min || reduction == Reduction::product;
-    return share.owns() ? value : is_and ? value | share.own_draw(2) : value & share.own_draw(2);
+    return share.distance(2) == 0 ? value : int64_t{is_and};
   }
   // As large as the value, as far as the dtype has room beside it.
   const double size = std::abs(static_cast<double>(value));
@@ -217,7 +223,7 @@ int64_t integer_contribution(int64_t value, DType dtype, const Placement& placem
     return static_cast<int64_t>((share.owns() ? bits : 1) * static_cast<uint64_t>(share.cancelling(1) == 0 ? 1 : -1));
   }
   if (reduction == Reduction::max || reduction == Reduction::min) {
-    const int64_t offset = share.owns() ? 0 : share.own_draw(2 * reach) * (reduction == Reduction::max ? -1 : 1);
+    const int64_t offset = share.distance(2 * reach) * (reduction == Reduction::max ? -1 : 1);
     int64_t moved = 0;
     const bool wraps = __builtin_add_overflow(value, offset, &moved) || Scalar(moved).cast(dtype).to_int() != moved;
     return wraps ? value : moved;

@@ -67,7 +67,11 @@ Assembled add_floats(const Tensors& contributions, DType wide, double divisor) {
   if (wide == DType::float32) {
     add_contributions(dense, divisor, sum.value.data<float>(), sum.magnitude.data<float>());
   } else {
-    add_contributions(dense, divisor, sum.value.data<double>(), sum.magnitude.data<double>());
+    auto* const magnitude = sum.magnitude.data<double>();
+    add_contributions(dense, divisor, sum.value.data<double>(), magnitude);
+    // There is no wider type to add these in, so each of many like pieces may err the same way.
+    const double growth = std::max(1.0, static_cast<double>(dense.size()) / 8);
+    std::transform(magnitude, magnitude + sum.magnitude.numel(), magnitude, [=](double size) { return size * growth; });
   }
   return sum;
 }

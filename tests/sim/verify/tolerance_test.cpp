@@ -132,9 +132,9 @@ TEST(Splits, AreUnequalAndAddUpExactly) {
   for (const DType dtype : kAllDTypes) {
     for (const char* text : {"P(sum), S(0), P(sum)", "P(avg), R, P(sum)", "P(max), P(max), R", "R, S(0), P(min)",
                              "P(product), R, P(product)"}) {
-      const TensorSpec spec{Tensor::meta({41}, dtype), Mesh::of({3, 2, 5}), parse_placements(text)};
+      const TensorSpec spec{Tensor::meta({161}, dtype), Mesh::of({3, 2, 5}), parse_placements(text)};
       if (!can_be_pending(dtype, spec.placements[0].reduction)) continue;
-      const Tensor whole = generate_piece(spec.meta, {}, 1, {{{0, 41}}});
+      const Tensor whole = generate_piece(spec.meta, {}, 1, {{{0, 161}}});
       const Tensors pieces = split(whole, spec);
       EXPECT_FALSE(check_pieces(spec, pieces)) << to_string(spec);
       EXPECT_EQ(assemble(spec, pieces).value.to_doubles(), whole.to_doubles()) << to_string(spec);
@@ -155,7 +155,9 @@ TEST(Splits, FollowTheValuesWithBothSignsOnAnyNumberOfRanks) {
           const Assembled sum = assemble(spec, pieces);
           ASSERT_TRUE(identical(sum.value, whole));
           for (int64_t i = 0; i < whole.numel(); ++i) {
-            ASSERT_LT(sum.magnitude.at(i).to_double(), 8 * whole.at(i).to_double());
+            double sizes = 0;
+            for (const Tensor& piece : pieces) sizes += std::abs(piece.at(i).to_double());
+            ASSERT_LT(sizes / (spec.placements[0].is_partial(Reduction::avg) ? ranks : 1), 8 * whole.at(i).to_double());
             ASSERT_TRUE(std::any_of(pieces.begin(), pieces.end(),
                                     [&](const Tensor& piece) { return piece.at(i).to_double() < -size / 32; }));
           }

@@ -72,6 +72,21 @@ TEST(Trust, ManyRanksWidenNoTolerance) {
   }
 }
 
+TEST(Trust, ManyRanksHideNoWrongExtremeAndRaiseNoAlarmInFloat64) {
+  for (const std::string dtype : {"bfloat16", "int32", "bool"}) {
+    EXPECT_TRUE(is_wrong(run_text(fmt::format(R"yaml(
+mesh: 2048
+tensors: {{a: {{shape: [16], dtype: {0}, placements: P(min)}}, b: {{shape: [16], dtype: {0}, placements: P(min)}}}}
+rules: {{aten.maximum.default: ["P(min), P(min) -> P(min)"]}}
+program: y = maximum(a, b)
+)yaml",
+                                              dtype))))
+        << dtype;
+  }
+  EXPECT_TRUE(
+      passes(run_rule(2048, "shape: [20], dtype: float64, placements: P(avg)", "y = redistribute(mul(x, 0.3), [R])")));
+}
+
 TEST(Trust, TheSplitOverflowsNothingByItself) {
   EXPECT_TRUE(passes(
       run_rule(4, "shape: [3], dtype: float16, placements: P(sum), values: [0, 0.002, -0.001]", "y = mul(x, 32000)")));
