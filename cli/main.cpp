@@ -86,8 +86,15 @@ int execute(const Options& options) {
   return !job || job->process() == 0 ? status : kExitPassed;
 }
 
+/// Only Python can import a file of PyTorch ops.
+bool discovers_imported_ops(int argc, char** argv) {
+  const auto imports = [](std::string_view word) { return word == "--import" || word.starts_with("--import="); };
+  return std::string_view(argv[1]) == "discover" && std::any_of(argv + 2, argv + argc, imports);
+}
+
 int run_program(int argc, char** argv) {
-  if (argc > 1 && is_python_command(argv[1])) return hand_over_to_python(argc, argv);
+  if (argc > 1 && (is_python_command(argv[1]) || discovers_imported_ops(argc, argv)))
+    return hand_over_to_python(argc, argv);
   tune_process();
   const CommandLine line = parse_command_line(argc, argv);
   const bool spreads = line.options && line.options->spreads;

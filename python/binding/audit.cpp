@@ -22,7 +22,8 @@ Domain to_domain(const py::handle& domain) {
 /// Checks a rule of an op whose only argument is the list `tensors`, with its local step and these shapes.
 /// Gives the verdict, why inputs were passed over, and the counterexample's inputs.
 py::tuple check_rule(PythonRegistry& registry, const std::string& name, const Tensors& tensors, const py::list& domains,
-                     const std::string& rule, const std::vector<int>& mesh, int trials, uint64_t seed, bool shrink) {
+                     const std::string& rule, const std::vector<int>& mesh, int trials, uint64_t seed, bool shrink,
+                     bool any_magnitude) {
   Values slots;
   for (int slot = 0; slot < std::ssize(tensors); ++slot) slots.emplace_back(TensorRef{slot});
   Example example{Call(*registry.ops().overloads(name)[0], {Value::list(std::move(slots))}, tensors)};
@@ -33,7 +34,7 @@ py::tuple check_rule(PythonRegistry& registry, const std::string& name, const Te
                              .shrink = shrink,
                              .shrink_shapes = false,
                              .local_steps = true,
-                             .any_magnitude = false};
+                             .any_magnitude = any_magnitude};
 
   RuleReport report;
   registry.run_engine([&] { report = check_rules(registry.ops(), {example}, {parse_rule(rule)}, options)[0]; });

@@ -1,4 +1,4 @@
-"""The `shardsim` command: `verify` and `audit` run here, and every other command in the native program."""
+"""The `shardsim` command: `verify`, `audit` and `discover --import` run here, and the rest in the native program."""
 
 import os
 import signal
@@ -16,6 +16,10 @@ def main() -> int:
         from .audit_command import audit_command
 
         return audit_command(arguments[1:])
+    if arguments[:1] == ["discover"] and any(word.partition("=")[0] == "--import" for word in arguments):
+        from .audit_command import discover_command
+
+        return discover_command(arguments[1:])
     # Python ignores these, and the program would inherit that: `shardsim ops | head` would end in an error.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""`shardsim audit`"""
+"""`shardsim audit` and `shardsim discover --import`, which work on PyTorch's ops."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
 from . import _engine
+from .commands import discover
 from .reports import Report, add_report_flags
-from .results import CheckResult
+from .results import CheckResult, Discovery
 from .streams import redirected
 
 _EXIT_BAD_INPUT = 2
@@ -111,17 +112,32 @@ def _audit(options: argparse.Namespace, out: TextIO) -> int:
     return report.finish()
 
 
-def audit_command(arguments: Sequence[str]) -> int:
-    parser = _parser()
-    options = parser.parse_args(arguments)
-    if not (options.op or options.all or options.modules):
-        parser.error("say what to audit: --op NAME, --all or --import FILE")
-    if _engine.is_one_of_launched_copies():
-        parser.error("the audit starts its own processes; run it without mpirun, and see --jobs")
+def _discover(options: argparse.Namespace, out: TextIO) -> int:
+    report = Report("discover", "op", options, inputs=filter(os.path.isfile, options.modules), out=out)
+    from .torch.auditing import import_ops, select_overloads
+    from .torch.calls import Call
+    from .torch.discovering import definition
+
+    overloads = select_overloads(options.op, False, import_ops(options.modules, also_without_strategy=True))
+    for op in overloads:
+        calls = ""
+        try:
+            defined = definition(op)
+            calls = "".join(f"\n  tried on {Call(op, (), dict(named))}" for named in defined.examples)
+            found = discover(defined, seed=options.seed)[0]
+        except _engine.InvalidInput as error:
+            found = Discovery(str(op), "invalid", [], [], str(error))
+        text = f"{found}{calls}"
+        data = {"rules": found.rules, "missing": found.missing} | ({"error": found.reason} if found.reason else {})
+        report.add(found.name, found.status, message=found.reason, details=text, data=data, text=text)
+    return report.finish()
+
+
+def _exit_status(command: Callable[[argparse.Namespace, TextIO], int], options: argparse.Namespace) -> int:
     try:
         # What kernels and imported files print must not spoil the rows.
         with redirected(1, 2) as ours, open(ours, "w", closefd=False) as out:
-            return _audit(options, out)
+            return command(options, out)
     except (_engine.Error, ImportError) as error:
         print(f"shardsim: {error}", file=sys.stderr)
         return _EXIT_BAD_INPUT
@@ -129,3 +145,25 @@ def audit_command(arguments: Sequence[str]) -> int:
         return _EXIT_BAD_INPUT
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
+
+
+def discover_command(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="shardsim discover", description="Finds the rules that hold for your PyTorch ops.", allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("--import", action="append", dest="modules", metavar="FILE", help="a file or module with your ops")
+    add("--op", action="append", default=[], metavar="NAME", help="by default, every op that it defines")
+    add("--seed", type=_seed, default=0, metavar="N")
+    add_report_flags(parser)
+    return _exit_status(_discover, parser.parse_args(arguments))
+
+
+def audit_command(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if not (options.op or options.all or options.modules):
+        parser.error("say what to audit: --op NAME, --all or --import FILE")
+    if _engine.is_one_of_launched_copies():
+        parser.error("the audit starts its own processes; run it without mpirun, and see --jobs")
+    return _exit_status(_audit, options)

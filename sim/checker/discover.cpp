@@ -184,6 +184,21 @@ Fate inherited_fate(const Choices& choices, const Placements& chosen, int64_t in
   return fate;
 }
 
+std::vector<Example> without_repeats(const std::vector<Example>& examples) {
+  std::set<std::string> seen;
+  std::vector<Example> distinct;
+  for (const Example& example : examples) {
+    std::string key = to_string(example.call);
+    for (const Domain& domain : example.domains) {
+      key += domain.range ? fmt::format(";{} to {}", domain.range->low, domain.range->high) : ";";
+      if (!domain.values.defined()) continue;
+      for (const double value : domain.values.to_doubles()) key += fmt::format(" {}", value);
+    }
+    if (seen.insert(key).second) distinct.push_back(example);
+  }
+  return distinct;
+}
+
 class Discoverer {
  public:
   Discoverer(const Registry& registry, const std::vector<Example>& examples, const CheckOptions& options)
@@ -349,8 +364,10 @@ Outcome discover_record(const Registry& registry, const Record& record, uint64_t
 
 Outcome discover_op(const Registry& registry, const Op& op, uint64_t seed) {
   return guarded(op.name, {}, [&](Outcome& outcome, Node& json) {
-    write_discovery(discover(registry, draw_examples(registry, op, seed, kSamples), {seed}),
-                    fmt::format("op: {}\n", op.name), outcome, json);
+    std::vector<Example> examples = draw_examples(registry, op, seed, kSamples);
+    // A user's op often has a few examples, which are then drawn again and again.
+    if (!op.built_in) examples = without_repeats(examples);
+    write_discovery(discover(registry, examples, {seed}), fmt::format("op: {}\n", op.name), outcome, json);
   });
 }
 

@@ -64,9 +64,3 @@ shardsim.torch.example(scale, torch.ones(5, 6), torch.ones(6))
 def fours(x: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
     """Its rule is meant for a table of four rows, which no guess has."""
     return x + (table.sum(0) if table.shape == (4, 33) else table.view(x.shape))
-
-
-@torch.library.custom_op("demo::swiglu", mutates_args=())
-def swiglu(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    """It has neither a strategy nor a fake kernel."""
-    return torch.nn.functional.silu(a) * b

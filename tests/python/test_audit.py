@@ -140,9 +140,18 @@ def test_discover_takes_a_custom_op() -> None:
     assert {"S(0), R -> S(0)", "S(1), S(0) -> S(1)", "P(sum), R -> P(sum)"} <= set(found.rules)
     assert "S(0), R -> S(0)" not in found.missing
     assert "P(sum), R -> P(sum)" in found.missing
-    bare = shardsim.discover(op=operand_ops.swiglu)[0]
-    assert "S(1), S(1) -> S(1)" in bare.missing
-    assert "P(sum), R -> P(sum)" not in bare.rules
+
+
+def test_discover_imports_an_op_without_a_strategy(python: Python, tmp_path: Path) -> None:
+    (tmp_path / "bare.py").write_text(
+        "import torch\n"
+        "@torch.library.custom_op('bare::swiglu', mutates_args=())\n"
+        "def swiglu(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:\n"
+        "    return torch.nn.functional.silu(a) * b\n"
+    )
+    row = json.loads(python("-m", "shardsim", "discover", "--import", "bare.py", "--json").stdout)
+    assert {"S(1), S(1) -> S(1)", "R, P(sum) -> P(sum)"} <= set(row["missing"])
+    assert "P(sum), R -> P(sum)" not in row["rules"]
 
 
 def test_unknown_op_names_the_nearest() -> None:
@@ -153,6 +162,12 @@ def test_unknown_op_names_the_nearest() -> None:
 def test_other_pytorch_version_is_refused(python: Python) -> None:
     done = python("-c", "import torch; torch.__version__ = '2.3.0'; import shardsim.torch")
     assert "tested with PyTorch 2.14, but 2.3.0 is installed" in done.stderr
+
+
+def test_version_that_only_imports_is_refused_at_the_call(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("torch.__version__", "2.13.0")
+    with pytest.raises(ImportError, match=r"tested with PyTorch 2\.14, but 2\.13\.0"):
+        shardsim.torch.audit("aten.mm.default")
 
 
 def test_job_that_dies_or_hangs_costs_only_itself() -> None:

@@ -162,6 +162,20 @@ def test_op_run_by_shardsims_strategy_is_unchecked() -> None:
     assert exported.run(fail_unchecked=True).status == "fail"
 
 
+@pytest.mark.parametrize(
+    ("function", "doubt"),
+    [
+        (lambda x, n: x.unsqueeze(2).squeeze_(2) * n[0, 0], "keeps the tensor's old one"),
+        (lambda x, n: (n.sum(0) + n.new_ones(2), -x), "divides integers"),
+        (lambda x, n: (x.topk(1), x.topk(2), n + 1), "cache"),
+        (lambda x, n: n * x.sum().item(), "gives a number"),
+    ],
+)
+def test_fault_that_a_run_cannot_show_is_unchecked(function, doubt: str) -> None:
+    result = under_dtensor(function, torch.randn(4, 2), torch.ones(4, 2, dtype=torch.int64)).run()
+    assert [doubt in entry.reason for entry in result.unchecked] == [True]
+
+
 def test_in_place_op_on_a_pending_sum() -> None:
     inputs = torch.randn(3, 4), torch.randn(4, 3)
     bare = under_dtensor(lambda x, w: (x @ w).relu_(), *inputs, placements=["S(1)", "S(0)"])
@@ -179,7 +193,19 @@ def test_attention_on_the_cpu_is_no_refusal() -> None:
     qkv = tuple(torch.randn(2, 4, 3, 8, requires_grad=True) for _ in range(3))
     result = export(torch.nn.functional.scaled_dot_product_attention, qkv, 2, ["S(1)"] * 3, rules="dtensor").run()
     assert result
-    assert len(result.unchecked) == 2
+    assert (len(result.unchecked), result.collectives) == (2, 0)
+
+
+def test_attention_by_heads_moves_nothing_and_is_saved(tmp_path: Path) -> None:
+    qkv = tuple(torch.randn(2, 4, 3, 8, requires_grad=True) for _ in range(3))
+    export(torch.nn.functional.scaled_dot_product_attention, qkv, 2, ["S(1)"] * 3).save(tmp_path / "attention.json")
+    result = shardsim.run(tmp_path / "attention.json")[0]
+    assert (result.status, result.collectives) == ("pass", 0)
+
+
+def test_generator_drops_out_wherever_it_stands() -> None:
+    draw = torch.Generator()
+    assert export(lambda x: torch.poisson(x, draw) + x.bernoulli(generator=draw), torch.rand(4), 2, ["S(0)"]).run()
 
 
 def test_failure_under_dtensor_is_not_saved_away(tmp_path: Path) -> None:
@@ -253,6 +279,22 @@ def test_written_inputs_must_not_share_memory() -> None:
     assert export(write, (base[:, 0], base[:, 1]), 2).run()
 
 
+def test_optimizers_state_is_named_and_placed_after_its_parameter() -> None:
+    model = torch.nn.Sequential(torch.nn.Linear(2, 4))
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step(x):
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+
+    step(torch.ones(2))
+    exported = export(step, torch.ones(2), 2, {"0.*": "S(0)"}, rules="dtensor")
+    lying = {exported.names[name]: entry.get("placements") for name, entry in exported.scenario["tensors"].items()}
+    assert (lying["0.weight.exp_avg"], lying["0.bias.exp_avg_sq"], lying["0.bias.step"]) == ("S(0)", "S(0)", None)
+    assert exported.run(fail_unchecked=True)
+
+
 def test_lstm() -> None:
     torch.manual_seed(0)
     assert export(torch.nn.LSTM(3, 4), torch.randn(2, 4, 3), 2, {"input": "S(1)"}).run()
@@ -305,7 +347,7 @@ for function in (dist.all_reduce, lambda x: 2 * weight):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("rules", ["dtensor"])
+@pytest.mark.parametrize("rules", ["shardsim", "dtensor"])
 def test_complex_and_narrow_dtypes(rules: str) -> None:
     def rotate(x, turns):
         turned = torch.view_as_real(torch.view_as_complex(x) * turns.conj())

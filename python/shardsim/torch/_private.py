@@ -20,12 +20,19 @@ import torch
 from .nests import items_of, replace_items
 
 TESTED_VERSIONS = ("2.14",)
+#: These have all that is imported here, which is what `verify` needs.
+_IMPORTABLE_VERSIONS = ("2.12", "2.13", *TESTED_VERSIONS)
 
-if ".".join(torch.__version__.split(".")[:2]) not in TESTED_VERSIONS and not os.environ.get("SHARDSIM_ANY_TORCH"):
-    raise ImportError(
-        f"shardsim reads DTensor's private interfaces and was tested with PyTorch {', '.join(TESTED_VERSIONS)}, "
-        f"but {torch.__version__} is installed. Set SHARDSIM_ANY_TORCH=1 to try it anyway."
-    )
+
+def require_version(accepted: Sequence[str] = TESTED_VERSIONS) -> None:
+    if ".".join(torch.__version__.split(".")[:2]) not in accepted and not os.environ.get("SHARDSIM_ANY_TORCH"):
+        raise ImportError(
+            f"shardsim reads DTensor's private interfaces and was tested with PyTorch {', '.join(TESTED_VERSIONS)}, "
+            f"but {torch.__version__} is installed. Set SHARDSIM_ANY_TORCH=1 to try it anyway."
+        )
+
+
+require_version(_IMPORTABLE_VERSIONS)
 
 import torch.distributed as dist
 from torch._decomp import decomposition_table
@@ -91,6 +98,11 @@ def overload_behind(op: Any) -> Any:
 def custom_ops() -> list[Overload]:
     """Those made so far by `torch.library.custom_op`."""
     return [definition._opoverload for definition in torch._library.custom_ops.OPDEFS.values()]
+
+
+def is_defined_by_pytorch(op: Overload) -> bool:
+    """For one of `custom_ops`."""
+    return str(torch._library.custom_ops.OPDEFS[op.name()]._init_fn.__module__).startswith("torch.")
 
 
 def schema_of(op: Overload) -> Any:
@@ -315,6 +327,10 @@ class Oracle:
         """How often DTensor has run the op's decomposition; it grows exponentially with the number of tensors."""
         return len(self._traces)
 
+    def reusing_traces(self) -> contextlib.AbstractContextManager[None]:
+        """While it is entered, DTensor runs no decomposition again that it has run for this call."""
+        return _replaced(_propagator.decomp_strategy, "_propagate_through_decomp", self._trace)
+
     def _schema(self, mesh: DeviceMesh, placements: Sequence[Placements]) -> OpSchema:
         remaining = iter(placements)
 
@@ -342,7 +358,7 @@ class Oracle:
             ),
             _replaced(_propagator, "_propagate_tensor_meta_non_cached", self._infer),
             _replaced(_fake_tensor_log, "disabled", lambda _: True),  # It prints whatever it raises.
-            _replaced(_propagator.decomp_strategy, "_propagate_through_decomp", self._trace),
+            self.reusing_traces(),
         ):
             sharding = _propagator.propagate_op_sharding_non_cached(schema)
         if schema.schema_info is None:  # A decomposed op gets its cache key when it is first asked about.

@@ -43,9 +43,9 @@ def _import(module: str) -> None:
     spec.loader.exec_module(loaded)
 
 
-def import_ops(modules: Sequence[str]) -> list[Overload]:
+def import_ops(modules: Sequence[str], also_without_strategy: bool = False) -> list[Overload]:
     """Imports files or modules, and returns the overloads for which they register a strategy or an example."""
-    before = _private.registrations()
+    before, defined = _private.registrations(), set(_private.custom_ops())
     for module in modules:
         try:
             _import(module)
@@ -56,6 +56,9 @@ def import_ops(modules: Sequence[str]) -> list[Overload]:
             where = f"{module}:{frames[-1].lineno}" if frames else module
             raise _engine.InvalidInput(f"{where}: cannot be imported: {type(error).__name__}: {error}") from error
     changed = [op for op, functions in _private.registrations().items() if functions != before.get(op)]
+    if also_without_strategy:
+        # PyTorch defines some ops of its own only when a module of it is first imported.
+        changed += [op for op in _private.custom_ops() if op not in defined and not _private.is_defined_by_pytorch(op)]
     return changed + ops_with_examples()
 
 
@@ -102,6 +105,7 @@ def audit_each(
     overloads: Sequence[Overload], *, jobs: int | None = None, timeout: float = 300, **settings: Any
 ) -> Iterator[CheckResult]:
     """`settings` are those of `AuditOptions`."""
+    _private.require_version()
     options = AuditOptions(**settings)
     if any(op.namespace == "aten" for op in overloads):
         with warnings.catch_warnings():

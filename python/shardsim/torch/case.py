@@ -8,7 +8,7 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
@@ -21,10 +21,6 @@ from .replay import Trial, cuts_missing_dim
 #: A placement for each slot, on one mesh axis.
 Probe = tuple[str, ...]
 
-_Values = Literal["any", "own"] | tuple[float, float]
-#: What inputs are drawn from, until a result can be judged. Some kernels take only well-formed inputs, such as the
-#: sample's own, and many functions are finite only for positive ones, below 1 or above it.
-_VALUES: tuple[_Values, ...] = ("any", "own", (0.125, 0.875), (1.125, 4.0))
 _MAX_PROBES = 64
 _PENDING = ("P(sum)", "P(avg)", "P(max)", "P(min)")
 
@@ -179,12 +175,10 @@ class Case:
             return False
         return True
 
-    def _domain(self, slot: int, values: _Values) -> _engine.Domain:
+    def _domain(self, slot: int, keep_values: bool) -> _engine.Domain:
         parameter, tensor = self.call.slots[slot]
-        if values == "own" or tensor.numel() == 0 or parameter.must_be_sorted:
+        if keep_values or tensor.numel() == 0 or parameter.must_be_sorted:
             return to_engine(tensor)
-        if tensor.is_floating_point() and values != "any":
-            return values
         if tensor.is_floating_point() or tensor.dtype == torch.bool or parameter.is_out:
             return None
         if parameter.holds_indices:
@@ -223,10 +217,12 @@ class Case:
         if any(cuts_missing_dim(placement, output) for placement, output in zip(rule.outputs, self.outputs)):
             return "refuted", self.split(rule.inputs, seed)
         tensors = [metadata(tensor.contiguous()) for tensor in self.call.tensors]
-        for values in _VALUES:
-            domains = [self._domain(slot, values) for slot in range(len(tensors))]
+        # Some kernels take only well-formed inputs, such as the sample's own. The last resort is slower, but judges
+        # a result that is only partly finite.
+        for keep_values, by_element in ((False, False), (True, False), (False, True)):
+            domains = [self._domain(slot, keep_values) for slot in range(len(tensors))]
             verdict, reason, inputs = _engine.check_rule(
-                self._registry, "audit.call", tensors, domains, str(rule), self.mesh, trials, seed, shrink
+                self._registry, "audit.call", tensors, domains, str(rule), self.mesh, trials, seed, shrink, by_element
             )
             if verdict != "untested":
                 break

@@ -9,6 +9,7 @@ import torch
 
 from .. import _engine
 from ..ops import Op
+from . import _private
 from .calls import Call, one_overload, schema_text
 from .case import Case
 from .kernels import ARRAYS
@@ -47,6 +48,7 @@ def _zeros(tensor: _engine.Tensor) -> torch.Tensor:
 
 def definition(op: Any) -> Op:
     """Its rules are those that DTensor applies, if any."""
+    _private.require_version()
     overload = one_overload(op)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -201,6 +201,7 @@ def export(
         name: The scenario's name.
         activations: Where the outputs of modules lie, by their names or by patterns; `NAME.input` is an input.
     """
+    _private.require_version()
     if rules not in ("shardsim", "dtensor"):
         raise ValueError(f"rules must be 'shardsim' or 'dtensor', not {rules!r}")
     kwargs = dict(inputs) if isinstance(inputs, Mapping) else {}

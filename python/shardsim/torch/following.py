@@ -30,6 +30,8 @@ class _State:
     origin: str | None = None
     #: Aliases share one, until a view has to move the data and so shows a copy.
     copy: str = ""
+    #: Whether it comes from factories alone, such as `torch.zeros`, and so is surely no DTensor.
+    is_plain: bool = False
 
     @property
     def is_replicated(self) -> bool:
@@ -103,6 +105,9 @@ class Follower:
 
     def _ask(self, step: Operation) -> Answer | str:
         """DTensor's answer, or what it raises."""
+        returned = set(step.call.written) - set(step.call.unreturned)
+        if any(self._states[step.reads[slot]].is_plain for slot in returned):
+            return "DTensor raises AssertionError: it cannot write to a plain tensor; make that with `new_zeros`"
         try:
             return self._choices.answer(step.call, tuple(self._states[name].placements for name in step.reads))
         except _engine.Refusal as refusal:
@@ -129,9 +134,9 @@ class Follower:
             return self._stand_in(step, [tuple(one if one in ("S(0)", "S(1)") else "R" for one in query)] * 3)
         answer = self._ask(step)
         if isinstance(answer, str) and self._may_be_local(step):
-            if all_replicated:
+            if all_replicated or any(states[slot].is_plain for slot in step.call.written):
                 self._leave_unchecked(step, f"it was taken to run on plain tensors; if not, {answer}")
-                return self._run(index, step, None)
+                return self._run_on_replicas(index, step)
             if self._complete_written(step):
                 self._leave_unchecked(step, f"a module's pending output was first reduced; if it is not, {answer}")
                 answer = self._ask(step)
@@ -152,6 +157,8 @@ class Follower:
         """Faults of DTensor's that the run cannot show."""
         if not _same_answer(self._cached.setdefault(answer.cache_key, answer), answer):
             self._leave_unchecked(step, "DTensor's cache would give it the answer to an earlier, different call")
+        if torch.Tag.inplace_view in step.call.op.tags and answer.output_types[0][0] != step.call.tensors[0].shape:
+            self._leave_unchecked(step, "DTensor changes the shape of the pieces, and keeps the tensor's old one")
         for name, tensor, wanted in zip(step.reads, step.call.tensors, answer.inputs):
             divided = ("R", "P(sum)") in zip(self._states[name].placements, wanted)
             if divided and not (tensor.is_floating_point() or tensor.is_complex()):
@@ -161,17 +168,18 @@ class Follower:
         origins, storages = self._origins(step), self._recorder.storages
         origin = step.location.module if step.location.module in origins else next(iter(origins), None)
         is_dtensor = any(self._states[name].is_dtensor for name in step.reads)
+        is_plain = all(self._states[name].is_plain for name in step.reads)
         written = {step.reads[slot] for slot in step.call.written}
         for index, name in enumerate(step.results):
             placements = outputs[index] if index < len(outputs) else self._replicated
             if name not in written:
                 is_view = bool(step.reads) and storages[name] is storages[step.reads[0]]
                 copy = self._states[step.reads[0]].copy if is_view and not moved else name
-                self._set(name, _State(placements, is_dtensor, origin, copy))
+                self._set(name, _State(placements, is_dtensor, origin, copy, is_plain))
             elif torch.Tag.inplace_view in step.call.op.tags:
                 self._states[name] = replace(self._states[name], placements=placements)
         for name in written:
-            self._states[name] = replace(self._states[name], is_dtensor=is_dtensor)
+            self._states[name] = replace(self._states[name], is_dtensor=is_dtensor, is_plain=is_plain)
 
     def _stand_in(self, step: Operation, outputs: Sequence[Placements]) -> None:
         """Runs it by shardsim's strategy, and leaves its results where DTensor would."""
@@ -190,6 +198,12 @@ class Follower:
             aliases[:] = [name for name in aliases if self._last_read.get(name, -1) > index]
             missing += [name for name in aliases if self._states[name].copy != copy]
         return list(dict.fromkeys(missing))
+
+    def _run_on_replicas(self, index: int, step: Operation) -> None:
+        for name in dict.fromkeys(name for name in step.reads if not self._states[name].is_replicated):
+            self._states[name] = replace(self._states[name], placements=self._replicated)
+            self.lines.append(Line(redistribution(name, name, self._replicated), step.location))
+        self._run(index, step, None)
 
     def _run(self, index: int, step: Operation, answer: Answer | None) -> None:
         """Without an answer, all tensors are replicated."""

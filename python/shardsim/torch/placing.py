@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import Placement
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from .. import _engine
 from . import _private
@@ -52,16 +53,23 @@ def spell_keyed(placements: Mapping[Any, Any], recorder: Recorder) -> list[tuple
     return [(key, spelled(lying, recorder.labels.get(id(key)) or _shown(key))) for key, lying in placements.items()]
 
 
-def _fits(key: Any, tensor: torch.Tensor, label: str) -> bool:
-    return tensor is key if isinstance(key, torch.Tensor) else fnmatch.fnmatchcase(label, key)
+def _fits(key: Any, tensor: torch.Tensor, label: str, recorder: Recorder) -> bool:
+    """An optimizer's state fits its own name, and what its parameter fits if it has that shape."""
+    if tensor is key or (isinstance(key, str) and key == label):
+        return True
+    if (parameter := recorder.state_of.get(id(tensor))) is not None:
+        return parameter.shape == tensor.shape and _fits(key, parameter, recorder.labels[id(parameter)], recorder)
+    return isinstance(key, str) and fnmatch.fnmatchcase(label, key)
 
 
 def place_inputs(recorder: Recorder, placements: Sequence[tuple[Any, str]]) -> dict[str, str]:
     """By input name. Of several keys that fit one tensor, the first counts."""
     placed: dict[str, str] = {}
     for key, text in placements:
-        names = [name for name, given in recorder.inputs.items() if _fits(key, given.tensor, given.label)]
-        if not names and not any(_fits(key, tensor, recorder.labels[id(tensor)]) for tensor in recorder.replaced):
+        names = [name for name, given in recorder.inputs.items() if _fits(key, given.tensor, given.label, recorder)]
+        if not names and not any(
+            _fits(key, tensor, recorder.labels[id(tensor)], recorder) for tensor in recorder.replaced
+        ):
             used = _nearest(key, (given.label for given in recorder.inputs.values()))
             is_module = isinstance(key, str) and fnmatch.filter({step.location.module for step in recorder.steps}, key)
             hint = "a module's output goes in `activations`" if is_module else f"it uses {used}"
@@ -117,7 +125,7 @@ class Activations:
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
-        """Also names the parameters of modules that the function reaches by itself, as the outermost of them does."""
+        """Also names the tensors of the modules and optimizers that the function reaches by itself."""
         with contextlib.ExitStack() as hooks:
             hooked: set[int] = set()
 
@@ -134,6 +142,7 @@ class Activations:
                 return self._placed(module, "input", (args, kwargs))
 
             hooks.enter_context(register_module_forward_pre_hook(enter))
+            hooks.enter_context(register_optimizer_step_pre_hook(lambda own, *_: self.recorder.label_state(own)))
             if self._placements:
                 hooks.enter_context(register_module_forward_hook(lambda m, _, out: self._placed(m, "output", out)))
             yield

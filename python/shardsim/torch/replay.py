@@ -103,9 +103,10 @@ def replay(trial: Trial) -> Replay:
     wanted = call.run_on_copies(trial.wholes)
     copies = [[piece.clone() for piece in held] for held in trial.pieces]
     mode = torch.inference_mode() if _private.is_composite(call.op) else contextlib.nullcontext()
+    quicker = contextlib.nullcontext() if trial.earlier else call.oracle.reusing_traces()
     gathered: list[list[torch.Tensor]] = []
     try:
-        with _private.simulated_ranks(trial.mesh) as mesh, mode:
+        with _private.simulated_ranks(trial.mesh) as mesh, mode, quicker:
             inputs = [
                 DTensor.from_local(
                     _private.on_ranks(held).clone(),
@@ -125,7 +126,7 @@ def replay(trial: Trial) -> Replay:
                     return Replay(fault, placed)
             for got in outputs:
                 gathered.append(_private.per_rank(got.full_tensor() if isinstance(got, DTensor) else got, ranks))
-    except Exception as error:  # Whatever DTensor raises is the finding.
-        return Replay(Fault("error", f"DTensor raises {first_line(error)}", output=len(gathered)))
-    faults = (_value_fault(index, got, want) for index, (got, want) in enumerate(zip(gathered, wanted)))
+        faults = [_value_fault(index, got, want) for index, (got, want) in enumerate(zip(gathered, wanted))]
+    except Exception as error:  # Whatever DTensor raises is the finding, as is a result that cannot be read.
+        return Replay(Fault("error", f"DTensor raises {first_line(error)}", output=len(gathered) % len(wanted)))
     return Replay(next(filter(None, faults), None), placed)

@@ -127,6 +127,10 @@ def _fake_types(call: Call) -> tuple[tuple[tuple[int, ...], torch.dtype], ...]:
         raise
 
 
+def _has_finite_result(call: Call) -> bool:
+    return any(output.isfinite().any() for output in call.run_on_copies())
+
+
 def _same_results(ours: Sequence[torch.Tensor], theirs: Sequence[torch.Tensor]) -> bool:
     return all(a.shape == b.shape and a.allclose(b, 1e-3, 1e-4, equal_nan=True) for a, b in zip(ours, theirs))
 
@@ -324,4 +328,6 @@ class Sampler:
         found += self._varied_operands(starts, count)
         more = [Variation(named) for call in starts[:2] for named in variations.argument_variations(call)]
         more += [one for call in starts[:2] for one in variations.tensor_variations(call)]
-        return found + self._most_varied(more, max(count * 3 // 4 - len(found), count // 4), covered)
+        found += self._most_varied(more, max(count * 3 // 4 - len(found), count // 4), covered)
+        # Nothing can be judged on a variation that divides by zero.
+        return [sample for sample in found if _has_finite_result(sample.call)] or found

@@ -79,6 +79,8 @@ class Recorder:
         self.written: dict[torch.UntypedStorage, Location] = {}
         #: Labelled tensors that were given another's elements before they were used.
         self.replaced: list[torch.Tensor] = []
+        #: By the id of an optimizer's tensor, the parameter that it belongs to.
+        self.state_of: dict[int, torch.Tensor] = {}
         self._known: dict[int, _Known] = {}
         self._names: dict[Footprint, str] = {}
         self._made: set[torch.UntypedStorage] = set()
@@ -105,6 +107,14 @@ class Recorder:
                 raise ValueError(f"{name or 'the model'} is a {type(inner).__name__}; {_ONLY_UNSHARDED}")
         for name, tensor in (*module.named_parameters(prefix), *module.named_buffers(prefix)):
             self.label(tensor, name)
+
+    def label_state(self, optimizer: torch.optim.Optimizer) -> None:
+        """Names what the optimizer keeps from earlier steps after the parameters."""
+        for parameter, state in optimizer.state.items():
+            for key, value in state.items() if id(parameter) in self.labels else ():
+                if isinstance(value, torch.Tensor) and id(value) not in self.labels:
+                    self.label(value, f"{self.labels[id(parameter)]}.{key}")
+                    self.state_of[id(value)] = parameter
 
     def new_name(self, label: str) -> str:
         name = re.sub(r"^(?=\d)|\W", "_", label, flags=re.ASCII)
