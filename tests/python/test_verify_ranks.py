@@ -102,7 +102,7 @@ def test_a_rank_may_wait_on_a_file_for_one_that_is_in_a_call():
 def test_a_buffer_in_flight_must_not_be_used(use, word):
     def script():
         whole, part = torch.zeros(4), torch.ones(2)
-        work = dist.all_gather_single(whole, part, async_op=True)
+        work = dist.all_gather_into_tensor(whole, part, async_op=True)
         use(whole, part)
         work.wait()
         whole.add_(part.add_(1).sum())
@@ -182,7 +182,7 @@ def test_collectives_are_listed_by_line_with_their_traffic():
     def script():
         for _ in range(2):
             dist.all_reduce(torch.ones(10))
-        dist.all_gather_single(torch.empty(8, dtype=torch.int64), torch.arange(2))
+        dist.all_gather_into_tensor(torch.empty(8, dtype=torch.int64), torch.arange(2))
 
     result = run(script, 4)
     first = script.__code__.co_firstlineno

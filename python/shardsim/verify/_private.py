@@ -6,13 +6,15 @@ import contextlib
 import functools
 import importlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch._C._distributed_c10d import Backend as BackendBase
+from torch._C import _distributed_c10d
 from torch.distributed import distributed_c10d
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.fsdp import FSDPModule
@@ -28,7 +30,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ..torch._private import Intercept, spell
 from .records import Ranks, Spread
 
-__all__ = ["BackendBase", "DeviceContext", "PipelineStageBase"]
+__all__ = ["DeviceContext", "PipelineStageBase"]
 
 #: The attributes under which wrappers hold the user's module.
 WRAPPED = {"module", "_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
@@ -167,6 +169,12 @@ def intercept_from_now_on(handler: Callable[[Any, tuple[Any, ...], dict[str, Any
 
 # Running ranks.
 
+#: From 2.14 on. Before, the c10d ops get kernels that call the backend.
+_TAKES_PYTHON_BACKENDS = torch.__version__ >= "2.14.0a0"
+BackendBase: Any = (
+    _distributed_c10d.Backend if _TAKES_PYTHON_BACKENDS else type("Backend", (), {"__init__": lambda *_: None})
+)
+
 _CALL_PLUMBING = tuple(
     os.path.join(os.path.dirname(torch.__file__), *name.split("/"))
     for name in ("distributed/distributed_c10d.py", "distributed/c10d_logger.py", "overrides.py", "utils/_device.py")
@@ -203,23 +211,109 @@ def device_factories() -> set[Callable[..., Any]]:
 
 
 def intercept_groups(
-    rendezvous: Callable[..., Any], announce: Callable[[int, int | None, Sequence[int], str], None]
+    rendezvous: Callable[..., Any],
+    announce: Callable[[int, int | None, Sequence[int], str], None],
+    make_backend: Callable[[Sequence[int], str], Any],
 ) -> None:
-    """Gives every real process group the backend registered as gloo, after `announce(size, position, ranks, name)`."""
+    """Gives every real process group `make_backend(ranks, name)`, after `announce(size, position, ranks, name)`."""
     make = distributed_c10d._new_process_group_helper
+    # PyTorch's C++ holds a backend without keeping its Python half alive.
+    made: list[Any] = []
+    by_name: dict[str, Any] = {}
+
+    def create(options: Any, _: object) -> Any:
+        made.append(make_backend(options.global_ranks_in_group, options.group_id))
+        by_name[options.group_id] = made[-1]
+        if _TAKES_PYTHON_BACKENDS:
+            return made[-1]
+        fake = _distributed_c10d.FakeProcessGroup
+        return fake._create_internal(options.group_rank, options.group_size, fake.Options())
 
     @functools.wraps(make)
     def make_group(
         size: int, position: int | None, ranks: list[int], backend: str, store: Any, name: str, **options: Any
     ) -> Any:
-        if backend != "fake":
-            announce(size, position, ranks, name)
-            backend, options["device_id"], options["backend_options"] = dist.Backend("gloo"), None, None
-        return make(size, position, ranks, backend, store, name, **options)
+        if backend == "fake":
+            return make(size, position, ranks, backend, store, name, **options)
+        announce(size, position, ranks, name)
+        options |= {"device_id": None, "backend_options": None}
+        group, own_store = make(size, position, ranks, dist.Backend("shardsim"), store, name, **options)
+        if isinstance(group, dist.ProcessGroup):
+            # The name by which libraries know that tensors stay on the CPU.
+            distributed_c10d._world.pg_map[group] = dist.Backend("gloo"), own_store
+        return group, own_store
 
+    dist.Backend.register_backend("shardsim", create, extended_api=True, devices=["cpu"])
     distributed_c10d._new_process_group_helper = make_group
     distributed_c10d.rendezvous = dist.rendezvous = rendezvous
     distributed_c10d.default_pg_nccl_timeout = distributed_c10d.default_pg_timeout
+    if not _TAKES_PYTHON_BACKENDS:
+        made.append(_serve_by_kernels(lambda group: by_name[group.group_name]))
+
+
+#: For each c10d op: the backend's method, and the op's arguments that it takes before the options.
+_KERNELS = {
+    "allreduce_": "allreduce tensors",
+    "allreduce_coalesced_": "allreduce tensors",
+    "broadcast_": "broadcast tensors",
+    "reduce_": "reduce tensors",
+    "allgather_": "allgather output_tensors input_tensors",
+    "_allgather_base_": "all_gather_single output_tensor input_tensor",
+    "allgather_coalesced_": "allgather_coalesced output_lists input_list",
+    "allgather_into_tensor_coalesced_": "all_gather_single_coalesced outputs inputs",
+    "gather_": "gather output_tensors input_tensors",
+    "scatter_": "scatter output_tensors input_tensors",
+    "reduce_scatter_": "reduce_scatter output_tensors input_tensors",
+    "_reduce_scatter_base_": "reduce_scatter_single output_tensor input_tensor",
+    "reduce_scatter_tensor_coalesced_": "reduce_scatter_single_coalesced outputs inputs",
+    "alltoall_": "alltoall output_tensors input_tensors",
+    "alltoall_base_": "all_to_all_single output input output_split_sizes input_split_sizes",
+    "send": "send tensors dst tag",
+    "recv_": "recv tensors src tag",
+    "recv_any_source_": "recv_anysource tensors tag",
+    "barrier": "barrier",
+    "monitored_barrier_": "barrier",
+}
+
+
+def _serve_by_kernels(backend_of: Callable[[Any], Any]) -> object:
+    """Gives what keeps the kernels registered."""
+
+    def kernel(schema: Any, method: str, names: list[str], *arguments: Any) -> Any:
+        given = dict(zip((argument.name for argument in schema.arguments), arguments))
+        backend = backend_of(dist.ProcessGroup.unbox(given["process_group"]))
+        op = dist.ReduceOp.RedOpType(given["reduce_op"].op()) if "reduce_op" in given else None
+        options = (
+            []
+            if "tag" in given
+            else [SimpleNamespace(reduceOp=SimpleNamespace(op=op), rootRank=given.get("root_rank"))]
+        )
+        work = getattr(backend, method)(*(given[name] for name in names), *options)
+        # A caller in Python is given the backend's own handle. One in C++ can only be given a finished one.
+        future = torch.futures.Future()
+        future.set_result([] if backend.hooks.hands_over(work) else work.result())
+        handle = _distributed_c10d._create_work_from_future(future).boxed()
+        return (None, handle, (arguments[0], handle))[len(schema.returns)]
+
+    library = torch.library.Library("c10d", "IMPL")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That they replace PyTorch's own.
+        for name, call in _KERNELS.items():
+            method, *names = call.split()
+            serve = functools.partial(kernel, getattr(torch.ops.c10d, name).default._schema, method, names)
+            for key in ("CPU", "SparseCPU") if name == "allreduce_" else ("CPU",):
+                library.impl(name, serve, key, allow_override=True)
+    dist.ProcessGroup._start_coalescing = lambda group, device: backend_of(group).start_coalescing()
+    dist.ProcessGroup._end_coalescing = lambda group, device: backend_of(group).end_coalescing()
+    return library
+
+
+def allow_every_ddp_hook() -> None:
+    """DDP refuses those that compress to bfloat16 unless it has NCCL."""
+    check = nn.parallel.DistributedDataParallel._check_comm_hook
+    nn.parallel.DistributedDataParallel._check_comm_hook = lambda ddp, hook: (
+        "bf16" in getattr(hook, "__name__", "") or check(ddp, hook)
+    )
 
 
 def shard_attention_on_cpu(on_sharded_sequence: Callable[[], None]) -> None:

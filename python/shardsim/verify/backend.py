@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 import torch.distributed as dist
@@ -77,13 +77,16 @@ def _operation(method: Callable[..., Work]) -> Callable[..., Work]:
     return run
 
 
-class Hooks:
+class Hooks(Protocol):
     """Hears of the operations of all groups."""
 
     def using(self, group: Group, reads: Sequence[Tensor], writes: Sequence[Tensor], point_to_point: bool) -> None:
         """Before an operation."""
 
     def posted(self, work: Work) -> None: ...
+
+    def hands_over(self, work: Work) -> bool:
+        """Whether the caller will get this very handle."""
 
     def settled(self, calls: Sequence[Call]) -> None: ...
 
@@ -138,9 +141,9 @@ class Backend(BackendBase):
     supports_reconfigure = supports_window = False
 
     def __init__(self, link: Link, hooks: Hooks, group: Group) -> None:
-        super().__init__(group.ranks.index(link.rank), len(group.ranks))
+        self._position, self._members = group.ranks.index(link.rank), len(group.ranks)
+        super().__init__(self._position, self._members)
         self.link, self.hooks, self.group = link, hooks, group
-        self._position, self._members = self.rank(), self.size()
         self._coalesced: list[Work] | None = None
 
     @property

@@ -19,29 +19,10 @@ from .backend import Hooks, Work
 from .link import Call, Group, Link
 from .places import is_machinery, user_place
 
-_GROUP_METHODS = [
-    "allreduce",
-    "allreduce_coalesced",
-    "broadcast",
-    "reduce",
-    "allgather",
-    "allgather_coalesced",
-    "all_gather_single",
-    "all_gather_single_coalesced",
-    "gather",
-    "gather_single",
-    "scatter",
-    "reduce_scatter",
-    "reduce_scatter_single",
-    "reduce_scatter_single_coalesced",
-    "all_to_all_single",
-    "alltoall",
-    "alltoall_base",
-    "send",
-    "recv",
-    "recv_anysource",
-    "barrier",
-]
+_GROUP_METHODS = """allreduce allreduce_coalesced broadcast reduce allgather allgather_coalesced all_gather_single
+    all_gather_single_coalesced gather gather_single scatter reduce_scatter reduce_scatter_single
+    reduce_scatter_single_coalesced all_to_all_single alltoall alltoall_base send recv recv_anysource barrier
+    _allgather_base _reduce_scatter_base allgather_into_tensor_coalesced reduce_scatter_tensor_coalesced"""
 #: Functions of `torch.distributed` that wait for their own sends and receives.
 _BLOCKING = {"send", "recv"}
 
@@ -102,7 +83,7 @@ class Guard(Hooks):
         self._noticed = self._watches_conversions = False
 
     def install(self) -> None:
-        for name in _GROUP_METHODS:
+        for name in _GROUP_METHODS.split():
             if hasattr(dist.ProcessGroup, name):
                 setattr(dist.ProcessGroup, name, self._noticing(getattr(dist.ProcessGroup, name)))
         self._observer.install()
@@ -124,6 +105,9 @@ class Guard(Hooks):
 
     def posted(self, work: Work) -> None:
         self._latest = work if self._noticed else None
+
+    def hands_over(self, work: Work) -> bool:
+        return work is self._latest
 
     def settled(self, calls: Sequence[Call]) -> None:
         if not self._flights:

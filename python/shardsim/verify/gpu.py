@@ -60,6 +60,7 @@ def _imitate_gpu() -> None:
     # A copy from a GPU does not follow later writes.
     _answer(torch.Tensor, "cpu", lambda tensor, **options: tensor.clone(**options))
     _private.shard_attention_on_cpu(_refuse_ring_attention)
+    _private.allow_every_ddp_hook()
 
 
 def _refuse_ring_attention() -> None:
@@ -242,7 +243,7 @@ def _run_eagerly() -> None:
 
     _answer(torch, "compile", uncompiled, _outside_pytorch)
     # TorchScript cannot compile the wrapped factories.
-    _answer(torch.jit, "script", lambda target, *arguments, **options: target, _outside_pytorch)
+    torch.jit.script = lambda target, *arguments, **options: target
     torch.nn.Module.compile = _giving()
 
 

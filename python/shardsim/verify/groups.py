@@ -38,11 +38,9 @@ class Groups:
         self.worlds = 0
         #: The default group was made for a function under test, which may still ask for it.
         self.made_for_function = False
-        self._backends: list[Backend] = []
 
     def install(self) -> None:
-        dist.Backend.register_backend("gloo", self._make_backend, extended_api=True, devices=["cpu"])
-        _private.intercept_groups(self._rendezvous, self._announce)
+        _private.intercept_groups(self._rendezvous, self._announce, self._make_backend)
         _private.save_checkpoints_at_once()
         link = self._link
 
@@ -88,11 +86,9 @@ class Groups:
             # Such a group is named by a count, which all ranks must therefore keep in step.
             link.post("barrier", self._everyone, activity=f"enters new_group({_spelled(ranks)})")
 
-    def _make_backend(self, options: Any, _: object) -> Backend:
-        link, ranks = self._link, options.global_ranks_in_group
-        group = link.add_group(ranks or range(link.ranks), f"{self.worlds}/{options.group_id}")
+    def _make_backend(self, ranks: Sequence[int], name: str) -> Backend:
+        link = self._link
+        group = link.add_group(ranks or range(link.ranks), f"{self.worlds}/{name}")
         call = f"new_group({_spelled(ranks)})" if ranks else "init_process_group"
         link.settle(link.post("barrier", group, activity=f"enters {call}"))
-        # PyTorch's C++ holds a backend without keeping its Python half alive.
-        self._backends.append(Backend(link, self._hooks, group))
-        return self._backends[-1]
+        return Backend(link, self._hooks, group)

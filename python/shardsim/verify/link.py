@@ -147,7 +147,7 @@ class Link:
                 time.sleep(0.001)
         with self._turn():
             if not call.matched:
-                self._block(lambda: call.matched or self._link.wait(call.ticket, self._place()))
+                self._block(lambda: None if call.matched else self._link.wait(call.ticket, self._place()))
             if call.settled:
                 return
             call.settled, offset = True, 0

@@ -28,7 +28,7 @@ def _machinery() -> tuple[str, ...]:
 
 @functools.cache
 def _owner(path: str) -> int:
-    if path.startswith(_machinery()) or path.startswith("<frozen") or path == "<string>":
+    if path.startswith(_machinery()) or (path.startswith("<") and path != "<stdin>"):
         return _MACHINERY
     if path.startswith(tuple(_adopted)):
         return _USER

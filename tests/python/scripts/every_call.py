@@ -16,6 +16,15 @@ from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
 
+# Their names before PyTorch 2.13.
+for module, new, old in (
+    (dist, "all_gather_single", "all_gather_into_tensor"),
+    (dist, "reduce_scatter_single", "reduce_scatter_tensor"),
+    (functional, "all_gather_single", "all_gather_tensor"),
+    (functional, "reduce_scatter_single", "reduce_scatter_tensor"),
+):
+    vars(module).setdefault(new, getattr(module, old))
+
 folder = sys.argv[1]
 dist.init_process_group("gloo", f"file://{folder}/store", rank=int(os.environ["RANK"]), world_size=3)
 rank, world, Op = dist.get_rank(), 3, dist.ReduceOp
@@ -160,8 +169,7 @@ def groups():
     if rank != 1:
         dist.broadcast(tensor, 2, ends)
         dist.all_gather(parts, mine(2), ends)
-    if rank != 0:
-        dist.all_reduce(tensor, group=dist.new_group([1, 2], use_local_synchronization=True))
+        dist.all_reduce(tensor, group=dist.new_group([0, 2], use_local_synchronization=True))
     alone, _ = dist.new_subgroups(1)
     dist.all_reduce(tensor, group=alone)
     return tensor, parts, dist.get_rank(ends)
