@@ -62,6 +62,12 @@ int64_t parse_bytes(Text text) {
   return static_cast<int64_t>(bytes);
 }
 
+double parse_rate(Text text) {
+  const double rate = parse_number(text).value_or(0).to_double();
+  if (!(rate >= 1 && rate <= 1e30)) reject("expected a number from 1 to 1e30, such as 4e14, not '{}'", text);
+  return rate;
+}
+
 Planner parse_planner(Text text) {
   const std::string name = lower_case(text);
   if (name != "direct" && name != "stepwise") reject("expected direct or stepwise, not '{}'", text);
@@ -76,6 +82,7 @@ class Grammar {
     add_check();
     add_discover();
     add_explain();
+    add_plan();
     add_ops();
     add_fuzz();
     for (const auto& [name, summary] : kPythonCommands) app_.add_subcommand(name, summary)->group("Commands");
@@ -134,6 +141,25 @@ class Grammar {
           "  shardsim explain mlp.yaml --mesh 128x128 --planner stepwise");
     paths("Scenario files or folders of them");
     strategy_flags();
+    flag("--summary", options_.summary, "Print only the totals, and where the traffic goes");
+    common_flags();
+  }
+
+  void add_plan() {
+    begin(plan_command, Work::alone, "plan", "Choose the placements of a whole program, and write it as a scenario",
+          "  shardsim plan step.yaml --out planned.yaml\n"
+          "  shardsim plan llama.json --fit 80GiB --flops 4e14");
+    paths("Scenario files or folders of them; a tensor may say 'placements: any'");
+    value("--fit", "SIZE", "The most memory that a rank may hold",
+          [&](Text text) { options_.fit = parse_bytes(text); });
+    value("--flops", "N", "A rank's operations a second, which gives work a price",
+          [&](Text text) { options_.flops = parse_rate(text); });
+    value("--time-limit", "SECONDS", "Take the best plan so far after this long (default: 60)",
+          [&](Text text) { options_.seconds = parse_seconds(text); });
+    path("--out", "FILE", options_.out, "Write the planned scenarios, as .yaml, .json or .jsonl");
+    mesh_flag();
+    planner_flag();
+    report_file_flags();
     common_flags();
   }
 
@@ -166,18 +192,26 @@ class Grammar {
           [&](Text text) { options_.planner = parse_planner(text); });
   }
 
-  void strategy_flags() {
+  void mesh_flag() {
     value("--mesh", "SIZES", "Replace the mesh's sizes, as in 2x3",
           [&](Text text) { options_.mesh = parse_mesh_sizes(text); });
+  }
+
+  void strategy_flags() {
+    mesh_flag();
     flag("--strict", options_.strict, "Refuse redistributions that the program does not spell out");
     planner_flag();
   }
 
-  void report_flags() {
+  void report_file_flags() {
     path("--junit", "FILE", options_.junit, "Write a JUnit XML report");
     path("--html", "FILE", options_.html, "Write the report as a page");
     path("--baseline", "FILE", options_.baseline, "Fail only on findings that this file does not list");
     path("--write-baseline", "FILE", options_.write_baseline, "Write this run's findings as a baseline");
+  }
+
+  void report_flags() {
+    report_file_flags();
     flag("--fail-unchecked", options_.fail_unchecked, "Fail where something that you asked about was not judged");
   }
 

@@ -57,6 +57,7 @@ int run_command(const Context& context);
 int check_command(const Context& context);
 int discover_command(const Context& context);
 int explain_command(const Context& context);
+int plan_command(const Context& context);
 int ops_command(const Context& context);
 int fuzz_command(const Context& context);
 

@@ -1,5 +1,5 @@
 #include "cli/record_loop.hpp"
-#include "sim/explain/explain.hpp"
+#include "sim/explain/summary.hpp"
 #include "sim/report/terminal.hpp"
 
 namespace shardsim::cli {
@@ -21,7 +21,7 @@ Outcome explain_record(const Context& context, const Record& record) {
   if (found.outcome == Explanation::Outcome::invalid) outcome.row.status = Row::Status::invalid;
   // A long program's explanation is large, so only the form that is wanted is made.
   if (options.json || context.embedding != nullptr) outcome.json = to_json(found) + '\n';
-  if (scenario && !options.json) outcome.text = to_text(found);
+  if (scenario && !options.json) outcome.text = options.summary ? to_summary_text(found) : to_text(found);
   if (!scenario) outcome.error_text = printable(fmt::format("{}: {}", to_string(found.source), found.message)) + '\n';
   return outcome;
 }

@@ -32,7 +32,7 @@ struct Options {
   /// Already passed to `set_thread_count` when a command starts.
   std::optional<int> threads;
 
-  // run and explain; fuzz takes the planner too.
+  // run, explain and plan; fuzz takes the planner too.
   Planner planner = Planner::direct;
   bool strict = false;
   std::vector<int> mesh;
@@ -60,7 +60,15 @@ struct Options {
   std::optional<int> calls;
   std::string emit;
 
-  // fuzz
+  // explain
+  bool summary = false;
+
+  // plan
+  /// Bytes.
+  std::optional<int64_t> fit;
+  double flops = 0;
+
+  // fuzz; plan takes the seconds and `out` too.
   bool by_hand = false;
   std::optional<int64_t> count;
   std::optional<double> seconds;

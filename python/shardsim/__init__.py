@@ -1,9 +1,9 @@
 """Verifies tensor sharding on a CPU. `shardsim.torch` does so for PyTorch's own rules and models."""
 
 from ._engine import Error, InvalidInput, Refusal, Tensor, __version__
-from .commands import check, discover, explain, run
+from .commands import check, discover, explain, plan, run
 from .ops import Op
-from .results import CheckResult, Discovery, Explanation, Failure, Results, RuleResult, RunResult, Unchecked
+from .results import CheckResult, Discovery, Explanation, Failure, Plan, Results, RuleResult, RunResult, Unchecked
 
 __all__ = [
     "CheckResult",
@@ -13,6 +13,7 @@ __all__ = [
     "Failure",
     "InvalidInput",
     "Op",
+    "Plan",
     "Refusal",
     "Results",
     "RuleResult",
@@ -23,5 +24,6 @@ __all__ = [
     "check",
     "discover",
     "explain",
+    "plan",
     "run",
 ]

@@ -1,4 +1,4 @@
-"""`run`, `check`, `discover` and `explain`."""
+"""`run`, `check`, `discover`, `explain` and `plan`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from .results import (
     Discovery,
     Explanation,
     Failure,
+    Plan,
     Result,
     Results,
     RuleResult,
@@ -359,3 +360,70 @@ def explain(
         job.in_users_terms(row, Explanation(row.data["name"], row.status, row.data, row.report, row.message))
         for row in rows
     )
+
+
+def plan(
+    scenarios: Source | Iterable[Source],
+    *,
+    ops: Iterable[Definition] = (),
+    fit: int | str | None = None,
+    flops: float | None = None,
+    time_limit: float | None = None,
+    out: FilePath | None = None,
+    filter: str = "",
+    mesh: int | Sequence[int] | None = None,
+    planner: str = "direct",
+    junit: FilePath | None = None,
+    html: FilePath | None = None,
+    baseline: FilePath | None = None,
+    write_baseline: FilePath | None = None,
+    plugins: FilePath | Iterable[FilePath] = (),
+    threads: int | None = None,
+) -> Results[Plan]:
+    """Chooses the placements of each whole program. The options are the flags of `shardsim plan`.
+
+    Args:
+        scenarios: Their tensors may have the placements `"any"`, as may those of an export.
+        fit: The most that a rank may hold: bytes, or a size such as `"80GiB"`.
+        flops: A rank's operations a second, which gives work a price.
+        time_limit: Seconds after which the best plan so far is taken.
+        out: A `.yaml`, `.json` or `.jsonl` file for the planned scenarios.
+    """
+    job = _Job(scenarios, ops)
+    rows = job.rows(
+        "plan",
+        fit=int(fit) if isinstance(fit, float) else fit,
+        flops=flops,
+        time_limit=time_limit,
+        out=out,
+        mesh=_sizes(mesh),
+        planner=planner,
+        junit=junit,
+        html=html,
+        baseline=baseline,
+        write_baseline=write_baseline,
+        filter=filter,
+        plugin=_listed(plugins),
+        threads=threads,
+    )
+
+    def result(row: _Row) -> Plan:
+        data = row.data
+        found = Plan(
+            data["name"],
+            row.status,
+            data,
+            data.pop("scenario", {}),
+            {name: tuple(lying) for name, lying in (data["placements"] or {}).items()},
+            data["traffic"],
+            data["estimated_seconds"],
+            data["peak_memory"],
+            data["lower_bound"],
+            row.report,
+            "" if row.status == "pass" else row.message,
+            job.ops,
+            row.known,
+        )
+        return job.in_users_terms(row, found)
+
+    return job.results(map(result, rows))

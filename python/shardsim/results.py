@@ -197,6 +197,37 @@ class Explanation(Result):
         return self.report
 
 
+@dataclass(frozen=True, repr=False)
+class Plan(Result):
+    """True if it is planned. `run` and `explain` take it as they take a scenario."""
+
+    name: str
+    status: str
+    #: The object that `shardsim plan --json` prints.
+    data: dict[str, Any]
+    #: The planned scenario; empty if there is none.
+    scenario: dict[str, Any]
+    #: By the name of each input. For an export, by the model's names, as PyTorch's `Placement` objects.
+    placements: dict[str, tuple[Any, ...]]
+    traffic: int | None
+    estimated_seconds: float | None
+    #: If nothing fits, that of the smallest plan found.
+    peak_memory: int | None
+    lower_bound: float | None
+    report: str
+    reason: str = ""
+    #: The ops that the scenario needs.
+    ops: Sequence[Any] = ()
+    known: bool = False
+
+    @property
+    def headline(self) -> str:
+        return self.reason
+
+    def __str__(self) -> str:
+        return self.report
+
+
 R = TypeVar("R", bound=Result)
 
 

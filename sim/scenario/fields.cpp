@@ -183,6 +183,12 @@ TensorSpec read_spec(const Node& node, const Mesh& mesh, const std::string& what
   }
   spec.placements = replicated(spec.mesh);
   if (const Node* given = node.find("placements")) {
+    if (says_any(*given)) {
+      reject_at(
+          given->line(),
+          "{}: only 'shardsim plan' takes 'placements: any'; with --out it writes a scenario that has them filled in",
+          what);
+    }
     at_line(given->line(), what,
             [&] { spec.placements = checked_placements(read_placements(*given), spec.meta, spec.mesh); });
   }
@@ -260,6 +266,11 @@ DType read_dtype(const Node& node) {
   for (const DType dtype : kKnownDTypes) known.emplace_back(to_string(dtype));
   reject_at(node.line(), "unknown dtype '{}' (there are {}){}", excerpt(text), joined(known, ", "),
             did_you_mean(text, known));
+}
+
+bool says_any(const Node& placements) {
+  const std::vector<Node> items = one_or_many(placements);
+  return items.size() == 1 && items[0].is_string() && lower_case(trimmed(items[0].text(""))) == "any";
 }
 
 Placements read_placements(const Node& node) {

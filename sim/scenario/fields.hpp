@@ -24,6 +24,8 @@ Mesh resized(const Mesh& mesh, const std::vector<int>& sizes);
 
 Shape read_shape(const Node& node);
 DType read_dtype(const Node& node);
+/// Whether they are the word `any`, which leaves them to `shardsim plan`.
+bool says_any(const Node& placements);
 Placements read_placements(const Node& node);
 /// A list of rules, or one.
 Rules read_rules(const Node& node);

@@ -1,5 +1,6 @@
 #include "sim/scenario/interpreter.hpp"
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace shardsim {
@@ -124,6 +125,19 @@ std::vector<std::vector<std::string>> last_uses(const Program& program, const st
     needed.insert(read.begin(), read.end());
   }
   return unused;
+}
+
+std::vector<bool> results_read(const Program& program) {
+  const std::vector<std::vector<std::string>> unused = last_uses(program, {});
+  std::vector<bool> is_read(program.size());
+  for (size_t index = 0; index < program.size(); ++index) {
+    for (const Statement* statement : statements_of(program[index])) {
+      for (const std::string& name : statement->targets) {
+        if (std::find(unused[index].begin(), unused[index].end(), name) == unused[index].end()) is_read[index] = true;
+      }
+    }
+  }
+  return is_read;
 }
 
 }  // namespace shardsim

@@ -42,4 +42,7 @@ class Interpreter {
 /// For each line, the names that no later line reads, those in `kept` aside.
 std::vector<std::vector<std::string>> last_uses(const Program& program, const std::vector<std::string>& kept);
 
+/// For each line, whether a later one reads a name that it binds.
+std::vector<bool> results_read(const Program& program);
+
 }  // namespace shardsim

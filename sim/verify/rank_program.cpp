@@ -31,17 +31,6 @@ std::vector<std::string> mentioned_names(const Line& line) {
   return names;
 }
 
-std::vector<bool> results_read(const Program& program) {
-  const std::vector<std::vector<std::string>> unused = last_uses(program, {});
-  std::vector<bool> is_read(program.size());
-  for (size_t index = 0; index < program.size(); ++index) {
-    for (const std::string& name : targets_of(program[index])) {
-      if (std::find(unused[index].begin(), unused[index].end(), name) == unused[index].end()) is_read[index] = true;
-    }
-  }
-  return is_read;
-}
-
 /// Calls `visit` with each item of a value that is no list.
 void for_each_item(const Value& value, FunctionRef<void(const Value&)> visit) {
   if (!value.is_list()) return visit(value);

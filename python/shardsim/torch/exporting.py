@@ -15,7 +15,7 @@ import torch
 from torch.distributed.device_mesh import DeviceMesh
 
 from .. import _engine, commands
-from ..results import Explanation, RunResult, Unchecked, plain_json
+from ..results import Explanation, Plan, RunResult, Unchecked, plain_json
 from . import _private
 from .following import Follower
 from .kernels import Choices, TorchOp
@@ -63,6 +63,12 @@ class Exported:
     def in_models_terms(self, result: R) -> R:
         """The result with the model's names for the scenario's, and with its failure's place in Python."""
         result = replace(result, report=self._named(result.report), reason=self._named(result.reason))
+        if isinstance(result, Plan):
+            placements = {
+                self.names.get(name, name): tuple(map(_private.placement_from, lying))
+                for name, lying in result.placements.items()
+            }
+            return replace(result, placements=placements)
         if isinstance(result, RunResult) and (failure := result.failure):
             at = self.location(result)
             place = f"{at.file}:{at.line}" if at else ""
@@ -252,12 +258,13 @@ def export(
     else:
         lines = [step.line for step in recorder.steps]
         ops = [TorchOp(op) for op in used if _engine.built_in_traits(str(op)) is None]
+    names = {name: given.label for name, given in inputs.items()}
     scenario = {
         "name": name or getattr(fn, "__name__", type(fn).__name__),
         "mesh": entry,
         "tensors": {name: _declaration(given.values, texts.get(name)) for name, given in inputs.items()},
         "program": [str(line) for line in lines],
+        "meta": {"names": names},
     }
-    names = {name: given.label for name, given in inputs.items()}
     on_meta = any(given.values.is_meta for given in inputs.values())
     return Exported(scenario, ops, [line.location for line in lines], unchecked, names, rules, on_meta)

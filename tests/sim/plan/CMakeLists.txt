@@ -1,0 +1,1 @@
+shardsim_test(plan_tests)
