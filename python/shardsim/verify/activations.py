@@ -7,8 +7,10 @@ itself. It tells where a fault that is certain has entered.
 from __future__ import annotations
 
 import collections
+import dataclasses
 import enum
 import functools
+import itertools
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,12 +18,26 @@ from typing import Literal
 from .. import _engine
 from .linking import Link
 from .records import ModuleCall, Period, Port, Ranks
-from .values import Broken, Mismatch, Piece, Sites, Target, Tolerance, describe_ranks, gather, stacked, tile
+from .values import (
+    Broken,
+    Mismatch,
+    Piece,
+    Sites,
+    Target,
+    Tolerance,
+    describe_layout,
+    describe_ranks,
+    gather,
+    stacked,
+    tile,
+)
 
 Side = Literal["inputs", "outputs"]
 Periods = Mapping[int, Period]
 #: The reference's number for the model, the module's name there, and whether the pass trains.
 Key = tuple[int, str, bool]
+#: From a rank, a model and a module's name there, to the reference's model and name.
+Renamings = dict[tuple[int, int, str], tuple[int, str]]
 
 
 class Status(enum.IntEnum):
@@ -64,34 +80,47 @@ class Seen:
     last: Key | None = None
 
 
-def _renamings(links: list[Link]) -> dict[tuple[int, int, str], tuple[int, str]]:
-    """From a rank, a model and a module's name there, to the reference's. A module goes where its weights do."""
-    names: dict[tuple[int, int, str], tuple[int, str]] = {}
+def _renamings(links: list[Link]) -> Renamings:
+    """A module goes where its weights do."""
+    names: Renamings = {}
     for link in sorted(links, key=lambda link: not link.counterpart.is_random):
         theirs = link.counterpart.record
         for holding in link.holdings:
             for name in holding.record.names:
                 mine, other = name.split(".")[:-1], (name if name in theirs.names else theirs.name).split(".")[:-1]
-                for cut in range(min(len(mine), len(other)) + 1):
-                    ours, to = ".".join(mine[: len(mine) - cut]), ".".join(other[: len(other) - cut])
-                    for rank in holding.ranks:
-                        names.setdefault((rank, holding.record.model, ours), (theirs.model, to))
+                shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(mine, other))))
+                paths = [(mine[:depth], mine[:depth]) for depth in range(shared + 1)]
+                paths += [
+                    (mine[: len(mine) - cut], other[: len(other) - cut])
+                    for cut in range(min(len(mine), len(other)) - shared + 1)
+                ]
+                for (ours, to), rank in itertools.product(paths, holding.ranks):
+                    names.setdefault((rank, holding.record.model, ".".join(ours)), (theirs.model, ".".join(to)))
     return names
 
 
-def _by_module(periods: Periods, names: Mapping[tuple[int, int, str], tuple[int, str]]) -> dict[Key, list[Seen]]:
+def _renamed(names: Renamings, rank: int, call: ModuleCall) -> tuple[int, str]:
+    """A module without weights goes with the one around it, and in a list with the last one before it that has some."""
+    path = call.name.split(".") if call.name else []
+    for depth in range(len(path), -1, -1):
+        if known := names.get((rank, call.model, ".".join(path[:depth]))):
+            rest = path[depth:]
+            for index in range(int(rest[0]), -1, -1) if rest and rest[0].isdecimal() else ():
+                sibling = names.get((rank, call.model, ".".join([*path[:depth], str(index)])))
+                if sibling and (theirs := sibling[1].rpartition(".")[2]).isdecimal():
+                    rest[0] = str(int(theirs) + int(rest[0]) - index)
+                    break
+            return known[0], ".".join(filter(None, [known[1], *rest]))
+    return call.model, call.name
+
+
+def _by_module(periods: Periods, names: Renamings) -> dict[Key, list[Seen]]:
     found: dict[Key, list[Seen]] = {}
     for rank, period in sorted(periods.items()):
         turns: collections.Counter[Key] = collections.Counter()
         seen: list[tuple[Key, Seen]] = []
         for call in period.calls:
-            path = call.name.split(".") if call.name else []
-            model, name = call.model, call.name
-            for depth in range(len(path), -1, -1):
-                if known := names.get((rank, call.model, ".".join(path[:depth]))):
-                    model, name = known[0], ".".join(filter(None, [known[1], *path[depth:]]))
-                    break
-            key = model, name, call.trains
+            key = *_renamed(names, rank, call), call.trains
             one = Seen(rank, turns[key], call, None if call.parent is None else seen[call.parent][0])
             turns[key] += 1
             if call.parent is not None:
@@ -124,7 +153,7 @@ class Module:
     """All calls of one module in a period, in the three launches."""
 
     def __init__(self, key: Key, calls: list[list[Seen]], roundoff: float, groups: list[set[Ranks]]) -> None:
-        self.key, self._roundoff, self._groups = key, roundoff, groups
+        self.key, self.roundoff, self._groups = key, roundoff, groups
         self.ours, self.theirs, self._twins = calls
         #: The reference's last call. A module that is used at several places is right only once all of them are.
         self.latest = max(self.theirs, key=lambda one: (one.rank, one.call.ticks))
@@ -136,6 +165,10 @@ class Module:
 
     def time(self, side: Side) -> tuple[int, int]:
         return self.latest.rank, self.latest.call.ticks[side == "outputs"]
+
+    @property
+    def output_size(self) -> int:
+        return sum(port.value.local.numel() for one in self.ours for port in one.call.outputs.values())
 
     def readings(self, side: Side) -> list[Reading]:
         return [self._reading(side, slot) for slot in getattr(self.latest.call, side)]
@@ -156,7 +189,7 @@ class Module:
             wholes.append(stacked([pieces[part] for part in parts]) if all(part in pieces for part in parts) else None)
         if wholes[0] is None or wholes[0].numel() == 0:
             return None
-        return Target(wholes[0], Tolerance.measured(wholes[0], wholes[1], self._roundoff))
+        return Target(wholes[0], Tolerance.measured(wholes[0], wholes[1], self.roundoff))
 
     def _read(self, side: Side, slot: int | str) -> Reading:
         theirs, pieces = _pieces(self.theirs, side, slot), _pieces(self.ours, side, slot)
@@ -178,7 +211,7 @@ class Module:
                     reading.mismatch = target.compare(pieces, tile(target.whole.shape, pieces))
                     return reading
         if self._suffice(target, side, pieces, sites):
-            reading.status, reading.layout = Status.RIGHT, _engine.describe_sites(sites, target.whole.shape)
+            reading.status, reading.layout = Status.RIGHT, describe_layout(pieces[0], sites, target.whole.shape)
         elif summed := target.locate_sums(pieces, groupings := self._groupings(pieces)):
             sites, grouping, averaged = summed
             ranks = describe_ranks(rank for member in groupings[grouping][0] for rank in pieces[member].ranks)
@@ -211,6 +244,27 @@ class Module:
             groupings.append(list(members.values()))
         groupings.append([list(range(len(pieces)))])
         return [one for i, one in enumerate(groupings) if len(one) < len(pieces) and one not in groupings[:i]]
+
+    def misplaced(self) -> Reading | None:
+        """An output whose rows are all in the reference's, but are not those that the rank's input had."""
+        ends = [next(iter(getattr(self.latest.call, side)), None) for side in ("inputs", "outputs")]
+        if ends[0] is None or ends[1] is None:
+            return None
+        entering, leaving = self._reading("inputs", ends[0]), self._reading("outputs", ends[1])
+        if entering.is_data or not entering.status == leaving.status == Status.RIGHT:
+            return None
+        target = self._target("outputs", ends[1], leaving.parts, gradient=False)
+        pieces, sites = _pieces(self.ours, "outputs", ends[1]), []
+        for piece in pieces:
+            rows, columns = entering.sites.get(_part(piece)), leaving.sites[_part(piece)]
+            if not target or not rows or not columns or len(rows.view) < 2 or columns.view[-1] != target.whole.size(-1):
+                return None
+            site = _engine.Site([*rows.view[:-1], columns.view[-1]], [*rows.indices[:-1], columns.indices[-1]])
+            if (*site.view,) != target.whole.shape or tuple(map(len, site.indices)) != piece.tensor.shape:
+                return None
+            sites.append(site)
+        mismatch = target.compare(pieces, [*sites]) if target else None
+        return Reading(Status.WRONG, mismatch) if mismatch else None
 
     def _read_gradient(self, side: Side, slot: int | str) -> Reading:
         forward = self._reading(side, slot)
@@ -250,10 +304,10 @@ def _partitions(periods: Periods) -> list[set[Ranks]]:
     """Sets of groups that do not overlap."""
     partitions: list[set[Ranks]] = []
     for group in sorted({group for period in periods.values() for group in period.groups if len(group) > 1}):
-        steps = [b - a for a, b in zip(group, group[1:])]
+        steps = [rank - group[0] for rank in group]
         for partition in partitions:
             other = next(iter(partition))
-            if steps == [b - a for a, b in zip(other, other[1:])] and not any(set(group) & set(g) for g in partition):
+            if steps == [rank - other[0] for rank in other] and not any(set(group) & set(g) for g in partition):
                 partition.add(group)
                 break
         else:
@@ -293,13 +347,21 @@ class Passes:
     def has_same_data(self) -> bool:
         return bool(self.data) and all(reading.status == Status.RIGHT for reading in self.data)
 
-    def output(self, module: Module) -> Reading:
-        """The worst of its outputs. A loss or a count over a share of the batch is rightly not the whole batch's."""
+    def output(self, module: Module, all_of_them: bool = False) -> Reading:
+        """Its first output that is no scalar, since caches and statistics may follow; or the worst of all.
+
+        A loss or a count over a share of the batch is rightly not the whole batch's.
+        """
         readings = module.readings("outputs")
         if any(reading.is_scalar for reading in readings):
             is_share = not self.data or any(reading.is_split for reading in self.data)
             is_share = is_share or len({one.turn for one in module.ours}) != len({one.turn for one in module.theirs})
             readings = [one for one in readings if not (one.is_scalar and is_share and one.status == Status.WRONG)]
+        if all_of_them:
+            readings += filter(None, [module.misplaced()])
+        else:
+            main = [one for one in readings if one.status and not one.is_scalar][:1]
+            readings = main + [one for one in readings if one.is_scalar and one.status == Status.WRONG] or readings
         return max(readings, key=lambda reading: reading.status, default=Reading())
 
     @property
@@ -308,13 +370,45 @@ class Passes:
         return next((m for m in reversed(self.modules) if m.latest.parent is None and m.key[0] >= 0), None)
 
 
-def passes_of(launches: list[Periods], links: list[Link], roundoff: float) -> tuple[Passes, Passes]:
+def passes_of(
+    launches: list[Periods], links: list[Link], roundoff: float, other_roundoff: float
+) -> tuple[Passes, Passes]:
     """Those that train, and the others."""
     ours, theirs, twins = (_by_module(periods, {} if i else _renamings(links)) for i, periods in enumerate(launches))
     groups = _partitions(launches[0])
     modules = [
-        Module(key, [ours[key], calls, twins.get(key, [])], roundoff, groups)
+        Module(key, [ours[key], calls, twins.get(key, [])], roundoff if key[2] else other_roundoff, groups)
         for key, calls in theirs.items()
         if key in ours
     ]
     return Passes([m for m in modules if m.key[2]]), Passes([m for m in modules if not m.key[2]])
+
+
+def one_by_one(launches: list[Periods], links: list[Link], roundoff: float, trains: bool) -> Iterator[Passes]:
+    """Where all ranks call the model equally often, each of those passes by itself, while they get the same data.
+
+    A model that is fed its own output gets a wrong input long after the fault has struck.
+    """
+
+    def split(period: Period) -> list[Period]:
+        starts = [i for i, call in enumerate(period.calls) if call.parent is None]
+        return [
+            Period(
+                calls=[
+                    dataclasses.replace(call, parent=None if call.parent is None else call.parent - start)
+                    for call in period.calls[start:end]
+                ],
+                groups=period.groups,
+            )
+            for start, end in zip(starts, [*starts[1:], len(period.calls)])
+            if period.calls[start].trains == trains and (period.calls[start].model, period.calls[start].name) == (0, "")
+        ]
+
+    parts = [{rank: split(period) for rank, period in periods.items()} for periods in launches]
+    counts = {len(passes) for launch in parts for passes in launch.values()}
+    for turn in range(counts.pop() if len(counts) == 1 and counts != {1} else 0):
+        single: list[Periods] = [{rank: passes[turn] for rank, passes in launch.items()} for launch in parts]
+        passes = passes_of(single, links, roundoff, roundoff)[not trains]
+        if not passes.data or passes.data[0].status != Status.RIGHT:
+            return
+        yield passes

@@ -32,7 +32,8 @@ def hand_over(links: Links, records: Records, fresh: set[Counterpart], insists: 
     takes_over = not (insists and alike)
     for link in links.links:
         sites = link.sites
-        if not (link.located and link.covered) and link in drawn and takes_over:
+        differs = not link.located or (not link.covered and link.counterpart.is_random)
+        if differs and link in drawn and takes_over and not link.holdings[0].record.is_loose:
             sites = tile(link.counterpart.before.shape, link.pieces)
             is_cut = any(piece.tensor.shape != link.counterpart.before.shape for piece in link.pieces)
             conflicts = not is_cut and len({piece.digest for piece in link.pieces}) > 1

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from .activations import Module, Passes, Reading, Side, Status
 from .protocol import Finding
-from .records import Place
+from .records import ModuleCall, Place
 from .updates import Outcome
 from .values import Mismatch, describe_ranks
 
@@ -52,42 +53,64 @@ def _unreduced(earlier: dict[int, int], later: dict[int, int]) -> bool:
 
 def in_forward(passes: Passes) -> Finding | None:
     """The first module whose output is wrong and stays so."""
-    known = [(module, passes.output(module)) for module in passes.modules if passes.output(module).status]
-    wrong = [i for i, (_, reading) in enumerate(known) if reading.status == Status.WRONG]
-    if not wrong or (known[-1][1].status != Status.WRONG and not known[-1][1].is_scalar):
+    modules = [module for module in passes.modules if passes.output(module).status]
+    # A loss that is right says little: it may be a mean over too much to show the error.
+    ends = (passes.output(module) for module in reversed(modules))
+    if next((end for end in ends if end.status == Status.WRONG or not end.is_scalar), Reading()).status != Status.WRONG:
         return None
-    for i in wrong:
-        module, reading = known[i]
-        outer = (passes.output(ancestor) for ancestor in passes.ancestors(module))
-        if any(one.status in (Status.RIGHT, Status.PENDING) for one in outer):
-            continue
-        assert reading.mismatch is not None
-        entering = _worst([one for one in module.readings("inputs") if not one.is_scalar])
-        if i > 0 and known[i - 1][1].status == Status.PENDING and known[i - 1][1].mismatch:
-            before, pending = known[i - 1]
-            side: Side = "outputs" if module in passes.ancestors(before) else "inputs"
-            if pending.mismatch and _unreduced(before.reductions("outputs"), module.reductions(side)):
-                return finding(
-                    f"the output of {_called(before)}", pending.mismatch, "forward", before.name, _inside(before)
-                )
-        if entering.status < Status.PENDING or entering.mismatch is None:
-            found = finding(
-                f"the output of {_called(module)}", reading.mismatch, "forward", module.name, _inside(module)
-            )
-            found.details += [("right", "its input")] if entering.status == Status.RIGHT else []
+    for i, module in enumerate(modules):
+        reading = passes.output(module, all_of_them=True)
+        outer = (passes.output(ancestor).status for ancestor in passes.ancestors(module))
+        if reading.status == Status.WRONG and not any(status in (Status.RIGHT, Status.PENDING) for status in outer):
+            found = _never_summed(passes, modules[:i], module) or _at_module(passes, modules[:i], module, reading)
+            found.spoils = [one.name for one in modules[i:] if one.name and passes.output(one).status == Status.WRONG]
             return found
-        place = module.ours[-1].call.called_at
-        found = finding(f"the input of {_called(module)}", entering.mismatch, "forward", module.name, place)
-        started = module.time("inputs")
-        right = [
-            one for one, _ in known[:i] if one.time("outputs") < started and passes.output(one).status < Status.WRONG
-        ]
-        if right:
-            found.details.append(("right", f"the output of {_called(right[-1])}, just before"))
-        elif not passes.has_same_data:
-            found.details.append(("data", "the ranks together are given other data than the reference"))
-        return found
     return None
+
+
+def _hands_on(module: Module) -> bool:
+    return not module.ours[-1].call.ends_at[0] and _worst(module.readings("inputs")).status == Status.PENDING
+
+
+def _never_summed(passes: Passes, earlier: list[Module], wrong: Module) -> Finding | None:
+    """The terms of a sum are a layout like any other, until something reads them as the sum."""
+    guilty = None
+    for module in reversed(earlier):
+        side: Side = "outputs" if wrong in passes.ancestors(module) else "inputs"
+        if passes.output(module).status != Status.PENDING or not _unreduced(
+            module.reductions("outputs"), wrong.reductions(side)
+        ):
+            break
+        # It goes inward, and back past PyTorch's own modules that only hand the terms on.
+        if guilty and guilty not in passes.ancestors(module) and not _hands_on(guilty):
+            break
+        guilty = module
+    mismatch = guilty and passes.output(guilty).mismatch
+    if not guilty or not mismatch:
+        return None
+    return finding(f"the output of {_called(guilty)}", mismatch, "forward", guilty.name, _inside(guilty))
+
+
+def _at_module(passes: Passes, earlier: list[Module], module: Module, output: Reading) -> Finding:
+    first, *others = [one for one in module.readings("inputs") if not one.is_scalar] or [Reading()]
+    if first.status < Status.PENDING or first.mismatch is None:
+        assert output.mismatch is not None
+        found = finding(f"the output of {_called(module)}", output.mismatch, "forward", module.name, _inside(module))
+        if first.status == Status.RIGHT:
+            is_all = _worst(others).status != Status.WRONG
+            found.details.append(
+                ("right", "its input" if is_all else "its first input; another has no layout, or is wrong")
+            )
+        return found
+    found = finding(
+        f"the input of {_called(module)}", first.mismatch, "forward", module.name, module.ours[-1].call.called_at
+    )
+    before = [one for one in earlier if one.time("outputs") < module.time("inputs")]
+    if right := [one for one in before if passes.output(one).status < Status.WRONG]:
+        found.details.append(("right", f"the output of {_called(right[-1])}, just before"))
+    elif not passes.has_same_data:
+        found.details.append(("data", "the ranks together are given other data than the reference"))
+    return found
 
 
 @dataclass
@@ -123,93 +146,87 @@ def _is_near(a: float | None, b: float | None) -> bool:
     return a is not None and b is not None and math.isclose(a, b, rel_tol=0.03)
 
 
-def _entry_of_error(passes: Passes, owner: Module, factor: float | None) -> Finding | None:
-    """Follows a wrong gradient at `owner` back along the backward pass. `factor` is given if it is only scaled."""
+def _back_from(passes: Passes, owner: Module) -> Iterator[_Crossing]:
+    """The gradient that reaches `owner`, then those that were computed before it, the latest first."""
     sides: tuple[Side, Side] = ("inputs", "outputs")
-    times = sorted(((m.time(side), i, side) for i, m in enumerate(passes.modules) for side in sides))
-    crossings = (
-        _Crossing(passes.modules[i], side, passes.modules[i].gradients(side))
-        for time, i, side in times
-        if time >= owner.time("outputs")
-    )
-    last: _Crossing | None = None
-    for crossing in (crossing for crossing in crossings if crossing.reading.status):
-        status = crossing.reading.status
-        if status == Status.WRONG:
-            if factor is not None:
-                return None
-            last = crossing
-        elif factor is not None:
-            if last and _is_near(last.reading.factor / crossing.reading.factor, factor) and last.reading.mismatch:
-                ranks = last.reading.mismatch.ranks
-                return last.finding(Mismatch("scaled", f"is {factor:.4g} times what it should be", ranks, factor))
-            if last and not _is_near(last.reading.factor, crossing.reading.factor):
-                return None
-            last = crossing
-        elif last is None and status == Status.RIGHT:
-            return None
-        elif status == Status.PENDING:
-            # Terms of a sum may pass through linear modules before they go wrong, so the earliest counts.
-            if last and not _unreduced(
-                crossing.module.reductions(crossing.side, True), last.module.reductions(last.side, True)
-            ):
+    for time, i, side in sorted((m.time(side), i, side) for i, m in enumerate(passes.modules) for side in sides):
+        if time >= owner.time("outputs") and (reading := passes.modules[i].gradients(side)).status:
+            yield _Crossing(passes.modules[i], side, reading)
+
+
+def _entry_of_factor(passes: Passes, owner: Module, factor: float) -> Finding | None:
+    for later, earlier in itertools.pairwise(_back_from(passes, owner)):
+        ratio = later.reading.factor / earlier.reading.factor
+        if Status.WRONG in (later.reading.status, earlier.reading.status):
+            break
+        if not _is_near(ratio, 1):
+            if not _is_near(ratio, factor):
                 break
-            if last and crossing.side == "inputs":
-                return crossing.finding()
-            if last is None:
-                return None
+            ranks = sorted({one.rank for one in later.module.ours})
+            return later.finding(Mismatch("scaled", f"is {factor:.3g} times what it should be", ranks, factor))
+    return None
+
+
+def _entry_of_error(passes: Passes, owner: Module) -> Finding | None:
+    wrong: _Crossing | None = None
+    unsummed: _Crossing | None = None
+    for crossing in _back_from(passes, owner):
+        module, status = crossing.module, crossing.reading.status
+        if status == Status.WRONG and not unsummed:
+            wrong = crossing
+            continue
+        if not wrong or status != Status.PENDING or crossing.side != "inputs":
             break
-        else:
+        is_inward = not unsummed or unsummed.module in passes.ancestors(module)
+        if not is_inward or not _unreduced(
+            module.reductions("inputs", True), wrong.module.reductions(wrong.side, True)
+        ):
             break
+        unsummed = crossing
     else:
-        if last and factor is None:
-            found = last.finding()
+        if wrong and not unsummed:
+            found = wrong.finding()
             found.details.append(
                 ("loss", "the outputs are right, so look at the loss: its labels, weights and divisor")
             )
-            found.subject = owner.name
+            found.subject = found.subject or owner.name
             return found
-    return last.finding() if last and factor is None else None
+    guilty = unsummed or wrong
+    return guilty.finding() if guilty else None
 
 
 def in_backward(passes: Passes, outcomes: list[Outcome], place: Place) -> Finding | None:
-    wrong = [outcome for outcome in outcomes if outcome.gradient_is_wrong]
-    if not wrong:
+    if not any(outcome.gradient_is_wrong for outcome in outcomes):
         return None
     owners = {outcome: _owners(outcome, passes)[:1] for outcome in outcomes if outcome.gradient or outcome.proportion}
     # A gradient is complete once the backward pass has come to the first use of its weight.
     ordered = sorted(owners, key=lambda outcome: [owner.time("inputs") for owner in owners[outcome]])[::-1]
-    wrong = [outcome for outcome in ordered if outcome in wrong]
-    # Clipping scales all gradients by the norm of a wrong one, so those that are only scaled like the first are victims.
-    base = ordered[0].proportion if ordered[0] in wrong else 1
-    if base is None:
-        base = next((outcome.proportion for outcome in ordered if outcome.proportion), 1)
+    wrong = [outcome for outcome in ordered if outcome.gradient_is_suspect]
+    # Clipping scales all gradients by the norm of a wrong one, so those scaled like the first are only victims.
+    base = next((outcome.proportion for outcome in ordered if outcome.proportion), 1) if ordered[0] in wrong else 1
     odd = [outcome for outcome in wrong if not _is_near(outcome.proportion, base)]
     first = (odd or wrong)[0]
+    if not odd and not any(outcome.gradient_is_final for outcome in wrong):
+        return None  # The optimizer may take the factor out again.
     assert first.gradient is not None
     found = None
-    if odd and owners[first] and not first.gradient.is_pending:
-        factor = first.proportion / base if first.gradient.cause == "scaled" and first.proportion and base else None
-        found = _entry_of_error(passes, owners[first][0], factor)
+    if odd and owners[first] and first.gradient.cause == "scaled":
+        found = _entry_of_factor(passes, owners[first][0], first.gradient.factor / base)
+    elif odd and owners[first] and not first.gradient.is_pending:
+        found = _entry_of_error(passes, owners[first][0])
     if found is None:
         is_rule = odd and all(_is_near(outcome.proportion, first.proportion) for outcome in odd)
         if is_rule and ordered[0] in wrong and len(odd) > len(ordered) - len(odd):
             first = ordered[0]
         assert first.gradient is not None
-        alike = len(wrong) == len(ordered) > 1 and all(
-            o.gradient and o.gradient.cause == first.gradient.cause for o in wrong
-        )
-        is_general = alike and (not odd or first.gradient.is_pending)
+        causes = {outcome.gradient and outcome.gradient.cause for outcome in ordered}
+        is_general = len(ordered) > 1 and len(causes) == 1 and (not odd or first.gradient.is_pending)
         what = "every gradient" if is_general else f"the gradient of `{first.name}`"
         where = _inside(owners[first][0]) if owners[first] and not is_general else place
         found = finding(what, first.gradient, "backward", first.name, where)
-        if not odd and first.gradient.cause != "scaled":
-            found.details.append(
-                ("ranks", "each rank's gradients are scaled by a factor of its own, as by a local norm")
-            )
         wrong.remove(first)
-    if wrong:
-        found.details.append(("spoils", listed(outcome.name for outcome in wrong)))
+    found.spoils = [outcome.name for outcome in wrong]
+    found.details += [("spoils", listed(found.spoils))] if wrong else []
     return found
 
 
@@ -219,7 +236,12 @@ def in_update(outcomes: list[Outcome], place: Place) -> Finding:
     mismatch = first.update
     assert mismatch is not None
     if mismatch.cause == "stale":
-        mismatch = Mismatch("stale", "is missing: it keeps its old value", mismatch.ranks)
+        mismatch = Mismatch("stale", "is missing", mismatch.ranks)
+    elif mismatch.cause == "missing-sum" and not (first.gradient and first.gradient.cause == "missing-sum"):
+        text = (
+            "is spread over the ranks, each with its own share: a gather is missing, or comes too early"
+        )
+        mismatch = Mismatch("stale", text, mismatch.ranks)
     what = f"the change of the buffer `{first.name}`" if first.is_buffer else f"the update of `{first.name}`"
     found = finding(what, mismatch, "forward" if first.is_buffer else "update", first.name, place)
     theirs, ours = first.link.counterpart.record, [holding.record for holding in first.link.holdings]
@@ -229,6 +251,17 @@ def in_update(outcomes: list[Outcome], place: Place) -> Finding:
         found.details.append(("rate", f"its learning rate is {listed(map(str, rates))}, the reference's {theirs.rate}"))
     elif first.gradient_compared and first.gradient is None:
         found.details.append(("right", "its gradient"))
-    if len(wrong) > 1:
-        found.details.append(("also", listed(outcome.name for outcome in wrong if outcome is not first)))
+    found.spoils = [outcome.name for outcome in wrong if outcome is not first]
+    found.details += [("also", listed(found.spoils))] if found.spoils else []
     return found
+
+
+def comes_before(found: Finding, claim: Finding, calls: list[ModuleCall]) -> bool:
+    """Whether the comparison has seen the error earlier than it broke a `Replicate`."""
+    if found.phase != claim.phase:
+        return found.phase in ("setup", "forward") and claim.phase != "setup"
+    ticks = {call.name: call.ticks for call in reversed(calls)}
+    if found.subject not in ticks or claim.subject not in ticks:
+        return found.phase == "forward" and claim.subject is None
+    ours, theirs = ticks[found.subject], ticks[claim.subject]
+    return ours[1] < theirs[0] if found.phase == "forward" else ours[0] > theirs[1]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from .. import _engine
+from collections.abc import Iterator
+
 from . import blame
-from .activations import Passes, Periods, Status, passes_of
+from .activations import Module, Passes, Periods, Status, one_by_one, passes_of
 from .adoption import hand_over
 from .holdings import Counterpart, Holding, Records, counterparts_of
 from .linking import Link, Linker, Links
@@ -13,11 +14,18 @@ from .protocol import Finding
 from .records import Adoption, Period, Place
 from .tally import Tally
 from .updates import Outcome, Updates
-from .values import LEAST_NUDGE, Mismatch, digest, tile
+from .values import LEAST_NUDGE, Mismatch, describe_layout, digest, tile
+
+_MOST_IDLE_ELEMENTS = 1 << 21
 
 
 class Incomparable(Exception):
     """The launches differ, but may rightly do so. It says why."""
+
+    def __init__(self, reason: str, is_by_rank: bool = False) -> None:
+        super().__init__(reason)
+        #: The difference goes with the number of data-parallel ranks.
+        self.is_by_rank = is_by_rank
 
 
 def weights_of(periods: Periods) -> Records:
@@ -39,20 +47,24 @@ class Comparison:
         self._updates = Updates(self._linker)
         #: Updates were held to the reference's, or where nothing is updated, the model's outputs.
         self.compared = False
+        self._is_unseeded = False
         self._guessed: list[str] = []
         # Of the reference's weights after each update, to tell a model that was restored from one that is new.
         self._trained: dict[str, set[int]] = {}
 
     def _is_fresh(self, counterpart: Counterpart) -> bool:
-        return digest(counterpart.before) not in self._trained.get(counterpart.name, ())
+        """Whether it may have been drawn just now, and is no restored or averaged copy of a trained weight."""
+        if counterpart.name not in self._trained:
+            return True
+        may_differ = self._is_unseeded or not self._vouched
+        return may_differ and digest(counterpart.before) not in self._trained[counterpart.name]
 
     def adopt(self, ours: Periods, holdings: list[Holding], theirs: Records) -> dict[int, Adoption]:
         """The answer for each of the reference's ranks that is about to use a model."""
         counterparts = counterparts_of(theirs)
-        links = self._linker.link(holdings, counterparts)
-        fresh = {link.counterpart for link in links.links if not (link.located and link.covered)}
-        fresh = {one for one in counterparts if one.name not in self._trained or (one in fresh and self._is_fresh(one))}
-        handover = hand_over(links, theirs, fresh, insists=self._vouched)
+        links = self._linker.link_one_model(holdings, counterparts)
+        handover = hand_over(links, theirs, set(filter(self._is_fresh, counterparts)), insists=self._vouched)
+        self._is_unseeded |= bool(handover.redrawn)
         for name in handover.redrawn:
             self._tally.skip(name, "the launches drew different initial values, so the reference was given the ranks'")
         self._guessed += handover.guessed
@@ -65,7 +77,9 @@ class Comparison:
         ours, theirs, twins = launches
         links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
         roundoff = _roundoff(ours, theirs)
-        training, evaluation = passes_of(launches, links.links, roundoff)
+        later = max(period.later_roundoff for periods in (ours, theirs) for period in periods.values())
+        training, evaluation = passes_of(launches, links.links, roundoff, max(roundoff, later))
+        self._note_layouts(links)
         if found := self._compare_start(links, ours):
             return found
 
@@ -84,10 +98,12 @@ class Comparison:
 
         if any(outcome.update or outcome.gradient_is_wrong for outcome in outcomes):
             self._require_likeness(launches, links, training, outcomes)
-            found = blame.in_forward(training)
+            found = self._in_forward(launches, links, training, roundoff)
             found = found or blame.in_backward(training, outcomes, place) or blame.in_update(outcomes, place)
             self.compared = True
             return self._with_absent(found, links)
+        if updated and not self._vouched and training.data and not any(one.update_compared for one in outcomes):
+            self._require_likeness(launches, links, training, outcomes)
         self._count(outcomes, links, updated)
         self.compared |= updated and any(outcome.update_compared and not outcome.is_buffer for outcome in outcomes)
         for passes in (training, evaluation):
@@ -99,13 +115,23 @@ class Comparison:
             self._tally.skip("a step", f"only the {'launch' if trained[0] else 'reference'} took it")
         return None
 
+    @staticmethod
+    def _in_forward(launches: list[Periods], links: Links, passes: Passes, roundoff: float) -> Finding | None:
+        if (found := blame.in_forward(passes)) is None:
+            return None
+        singly = one_by_one(launches, links.links, roundoff, trains=passes.modules[0].key[2])
+        return next(filter(None, map(blame.in_forward, singly)), found)
+
     def _compare_start(self, links: Links, ours: Periods) -> Finding | None:
         """Weights that are not the reference's before the step."""
         stale = any(not weight.used for period in ours.values() for weight in period.weights if not weight.is_buffer)
-        weights = [link for link in links.links if not link.counterpart.record.is_buffer]
+        # An optimizer's own tensors may be packed in an order that depends on the number of ranks.
+        weights = [
+            link for link in links.links if not (link.counterpart.record.is_buffer or link.holdings[0].record.is_loose)
+        ]
         fresh = [link for link in weights if link.counterpart.name not in self._trained]
-        wrong = [link for link in weights if not link.located or (not link.covered and link in fresh and not stale)]
-        wrong = [link for link in wrong if any(h.used for h in link.holdings) or link.counterpart.record.used]
+        gaps = [link for link in fresh if not link.covered and link.counterpart.is_random and not stale]
+        wrong = [link for link in weights if not link.located or link in gaps]
         if not wrong:
             return None
         names = blame.listed(link.counterpart.name for link in wrong)
@@ -120,13 +146,11 @@ class Comparison:
                 f"the launches start from different values of {names}, in a layout that only those could tell"
             )
         self.compared = True
-        found = blame.finding(
-            f"`{wrong[0].counterpart.name}`, before the step,",
-            self._explain(wrong[0]),
-            "setup",
-            wrong[0].counterpart.name,
-            _first_call(ours),
-        )
+        link = wrong[0]
+        # Of a weight that is tied in the reference, the copy that differs.
+        odd = [holding.record.name for holding, site in zip(link.holdings, link.sites) if site is None]
+        name = next((name for name in odd if name in link.counterpart.record.names), link.counterpart.name)
+        found = blame.finding(f"before the step, `{name}`", self._explain(link), "setup", name, _first_call(ours))
         found.details += [("also", blame.listed(link.counterpart.name for link in wrong[1:]))] if wrong[1:] else []
         return found
 
@@ -164,26 +188,25 @@ class Comparison:
         absent = [one for one in links.missing if one.changes and not one.record.is_buffer]
         held = {digest(link.counterpart.before) for link in links.links if absent and link.counterpart.is_random}
         if any(digest(one.before) in held for one in absent):
-            raise Incomparable(
-                f"{blame.listed(one.name for one in absent)} start as copies of other weights, and cannot be told from them"
-            )
+            names = blame.listed(one.name for one in absent)
+            raise Incomparable(f"{names} start as copies of other weights, and cannot be told from them")
         if self._vouched:
             return
+        if not passes.data:
+            raise Incomparable("no module shows which data the launches are fed")
         if not passes.has_same_data:
-            raise Incomparable(
-                "the reference is fed other data" if passes.data else "no module shows which data the launches are fed"
-            )
+            raise Incomparable("the reference is fed other data", is_by_rank=True)
         if absent or any(not stray.record.is_buffer and stray.used for stray in links.strays):
             raise Incomparable("the reference builds another model")
         for module in passes.modules:
             if module.latest.call.uses_batch_statistics and any(one.is_split for one in module.readings("inputs")):
-                raise Incomparable(f"`{module.name}` takes the statistics of each rank's share of the batch")
+                raise Incomparable(f"`{module.name}` takes the statistics of each rank's share of the batch", True)
         if drew := next((period.drew_at for period in launches[1].values() if period.drew_at), None):
             raise Incomparable(f"the step draws random numbers at line {drew[1]}, which need not be the reference's")
         for outcome in outcomes:
             rates = {holding.record.rate for holding in outcome.link.holdings} - {None}
             if rates and outcome.link.counterpart.record.rate not in rates | {None}:
-                raise Incomparable("the reference has another learning rate")
+                raise Incomparable("the reference has another learning rate", is_by_rank=True)
 
     def _compare_outputs(
         self, launches: list[Periods], links: Links, passes: Passes, updated: bool, is_settled: bool
@@ -210,25 +233,45 @@ class Comparison:
                 self.compared = True
                 assert output.mismatch is not None
                 place = model.ours[-1].call.called_at
-                return blame.in_forward(passes) or blame.finding(
+                return self._in_forward(launches, links, passes, model.roundoff) or blame.finding(
                     "the model's output", output.mismatch, "forward", model.name, place
                 )
             self.compared |= stands_alone and output.status != Status.UNKNOWN
-        for module in passes.modules:
+        for module in self._affordable(passes):
             status = passes.output(module).status
+            if module.name and (layout := passes.output(module).layout):
+                self._tally.layouts.setdefault(f"{module.name} (output)", layout)
             if status in (Status.RIGHT, Status.PENDING):
                 self._tally.checked["outputs"] += 1
             elif module.latest.call.outputs:
                 self._tally.skip(module.name or "the model", "its output has no layout in the reference's")
         return None
 
+    def _affordable(self, passes: Passes) -> Iterator[Module]:
+        """Outputs that no verdict rests on are worth only so much work."""
+        elements = 0
+        for module in passes.modules:
+            elements += module.output_size
+            if elements > _MOST_IDLE_ELEMENTS:
+                self._tally.skip(module.name or "the model", "its output is large, and was not needed to place a fault")
+            else:
+                yield module
+
     @staticmethod
     def _has_own_statistics(links: Links) -> bool:
         buffers = (link for link in links.links if link.counterpart.record.is_buffer and link.counterpart.changes)
         return any(len({h.after.digest for h in link.holdings if h.after}) > 1 or not link.located for link in buffers)
 
+    def _note_layouts(self, links: Links) -> None:
+        for link in links.links:
+            if link.located and not link.counterpart.record.is_buffer:
+                self._tally.layouts[link.counterpart.name] = describe_layout(
+                    link.pieces[0], link.sites, link.counterpart.before.shape
+                )
+
     def _count(self, outcomes: list[Outcome], links: Links, updated: bool) -> None:
         tally = self._tally
+        self._note_layouts(links)  # The step has told where the pieces of constants lie.
         for outcome in outcomes:
             tally.checked["gradients"] += outcome.gradient_compared
             tally.checked["updates"] += outcome.update_compared
@@ -240,9 +283,7 @@ class Comparison:
                 elif not outcome.link.covered:
                     tally.skip(outcome.name, "part of it was on no rank that used it")
         for link in links.links:
-            if link.located and not link.counterpart.record.is_buffer:
-                tally.layouts[link.counterpart.name] = _layout(link)
-            elif not link.located:
+            if not link.located:
                 tally.skip(link.counterpart.name, "it is no part of the reference's tensor of that name")
         for stray in links.strays:
             tally.skip(stray.record.name, "it has no counterpart in the reference")
@@ -258,12 +299,3 @@ class Comparison:
 
 def _first_call(periods: Periods) -> Place:
     return next((call.called_at for period in periods.values() for call in period.calls), (None, None))
-
-
-def _layout(link: Link) -> str:
-    spread = link.pieces[0].spread
-    inner = _engine.describe_sites(link.sites, link.counterpart.before.shape)
-    if spread is None:
-        return inner
-    declared = ", ".join(spread.placements)
-    return declared if inner == "R" else f"{declared} of {inner}"

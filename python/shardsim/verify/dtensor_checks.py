@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Hashable
-from typing import Any
 
 import torch
 
@@ -105,7 +103,8 @@ class DTensorChecks:
         else:
             failure, doubt = _engine.judge_call([one for one in inputs if one], functools.partial(_run, step), spread)
         if failure and failure[0] == "refused":
-            failure, doubt = None, f"PyTorch does not run it on whole tensors: {failure[2]}"
+            doubt = f"PyTorch does not run it on whole tensors: {failure[2]}"
+            failure = None
         if failure:
             found = self._finding(step, failure[0], [step.key[1][i] for i in failure[1]], f"{step.op}: {failure[2]}")
             found.details.append(("inputs", "; ".join(str(held.spread or "plain") for held in step.inputs)))

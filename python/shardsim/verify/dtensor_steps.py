@@ -20,7 +20,7 @@ from .progress import ENGINE_DTYPES, Progress, copy_of, wrap
 from .records import Held, Slot, Step
 
 #: After this many elements between two updates, only calls unlike all earlier ones are recorded.
-MOST_ELEMENTS = 1 << 24
+MOST_ELEMENTS = 1 << 22
 #: They compute nothing.
 _TRIVIAL = {"detach", "detach_", "alias", "is_same_size", "is_pinned", "set_", "resize_", "record_stream"}
 _UNINITIALISED = {"empty_like", "new_empty", "new_empty_strided"}
@@ -78,13 +78,12 @@ class StepRecorder:
         """It goes by what all ranks of the mesh know, so that they record the same steps."""
         if self._epoch != self._progress.epoch:
             self._epoch, self._elements = self._progress.epoch, 0
-            self._seen.clear()
             self._unsettled.clear()
         self._elements += sum(math.prod(tensor.shape) for tensor in tensors)
         kind = (op, *((tensor.shape, tensor.dtype, str(tensor.placements)) for tensor in tensors))
         if self._elements > MOST_ELEMENTS and kind in self._seen:
             self._progress.period.unchecked.add(
-                ("repeated DTensor ops", "in a large step, one call is judged for each op, shape and placement")
+                ("repeated DTensor ops", "in large steps, one call is judged for each op, shape and placement")
             )
             return False
         self._seen.add(kind)

@@ -102,6 +102,7 @@ class Counterpart:
         self.variants, self.before = variants, before
         self.record = variants[0].record
         self.name = self.record.name
+        self.key = self.record.model, self.name
 
     @functools.cached_property
     def is_random(self) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import math
 from typing import Any
 
 from .activations import Periods
+from .blame import comes_before
 from .comparing import Comparison, Incomparable, weights_of
 from .dtensor_checks import DTensorChecks
 from .holdings import Holding, Unreadable, holdings_of
@@ -19,6 +21,10 @@ from .values import LEAST_NUDGE
 Answers = list[tuple[int, int, Any]]
 
 _FLAGS = "name a launch that computes the same with --reference-args and --reference-ranks"
+_KEEP = (
+    "let it keep the data-parallel ranks: --reference-ranks N for N of them, and --reference-args that turn the other"
+    " kinds of parallelism off"
+)
 
 
 def make_judge(setup: Setup) -> ValueJudge:
@@ -57,6 +63,8 @@ class ValueJudge:
         self._comparison = Comparison(setup.vouched, self._tally)
         self._compares = setup.reference_ranks > 0
         self._finding: Finding | None = None
+        #: A fault in a DTensor step. If replicas differ there, the reference may know where they parted.
+        self._claim: Finding | None = None
         #: The period that is being judged.
         self._step = 1
         self._holdings: tuple[list[Holding], list[Unreadable]] | None = None
@@ -78,8 +86,7 @@ class ValueJudge:
                 heard.periods[rank].append(message)
             heard.finished |= {rank} if message.is_last else set()
         elif isinstance(message, Opening) and launch == REFERENCE and self._setup.reference_ranks == 1:
-            weights = {weight.name: weight.before for weight in message.weights}
-            self._replicas.wholes |= {name: tuple(held.local.shape) for name, held in weights.items()}
+            self._replicas.wholes |= {(w.model, w.name): tuple(w.before.local.shape) for w in message.weights}
 
     def ended(self, launch: int, rank: int) -> None:
         self._launches[launch].running.discard(rank)
@@ -140,12 +147,13 @@ class ValueJudge:
         subject = self._launches[SUBJECT]
         while self._finding is None:
             ours = subject.current() if subject.is_ready() or to_the_end else {}
-            self._finding = self._dtensors.judge(self._last_epoch(ours))
-            if self._finding or not ours:
+            self._claim = self._claim or self._dtensors.judge(self._last_epoch(ours))
+            if not ours or (self._claim and self._claim.kind != "replica-mismatch"):
+                self._finding = self._claim
                 return
             if self._compares and not to_the_end and not all(launch.is_ready() for launch in self._launches):
                 return
-            self._finding = self._judge_period(ours)
+            self._finding = self._origin_of(self._claim, ours) if self._claim else self._judge_period(ours)
             if self._finding:
                 self._finding.step = self._finding.step or self._step
             for launch in self._launches:
@@ -157,6 +165,17 @@ class ValueJudge:
         """DTensor steps of later periods wait, so that the earliest fault is the one that is found."""
         return max((math.inf if period.is_last else period.epoch for period in ours.values()), default=0)
 
+    def _origin_of(self, claim: Finding, ours: Periods) -> Finding:
+        launches = [launch.current() for launch in self._launches]
+        found = None
+        if self._compares and launches[REFERENCE]:
+            with contextlib.suppress(Incomparable):
+                found = self._comparison.compare(launches, self._held()[0])
+        if found is None or not comes_before(found, claim, next(iter(ours.values())).calls):
+            return claim
+        found.details.append(("later", claim.message + (f", in `{claim.subject}`" if claim.subject else "")))
+        return found
+
     def _judge_period(self, ours: Periods) -> Finding | None:
         holdings, unreadable = self._held()
         for period in ours.values():
@@ -164,7 +183,7 @@ class ValueJudge:
                 self._tally.skip(subject, reason)
         for one in unreadable:
             self._tally.skip(one.record.name, f"it {one.error.text}")
-        if any(period.stopped for period in ours.values()):
+        if any(period.stopped for period in ours.values()) and not self._replicas.drift:
             self._tally.skip(
                 f"all after step {self._step}", f"--steps is {self._setup.steps}; 0 runs the script to its end"
             )
@@ -182,7 +201,7 @@ class ValueJudge:
         try:
             found = self._comparison.compare(launches, holdings)
         except Incomparable as reason:
-            self._give_up(f"{reason}; {_FLAGS}")
+            self._give_up(f"{reason}; {_KEEP if reason.is_by_rank else _FLAGS}")
             return None
         if found and self._replicas.drift and not self._setup.vouched:
             found.step, self._replicas.drift.finding = self._step, found

@@ -45,19 +45,25 @@ def _key(holding: Holding, rank: int) -> tuple[int, int, str]:
     return rank, holding.record.model, holding.record.name
 
 
+def _owner(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
 def _leaf(name: str) -> str:
     return name.rpartition(".")[2]
 
 
 def _fits_inside(holding: Holding, counterpart: Counterpart) -> bool:
     shape, whole = holding.before.tensor.shape, counterpart.before.shape
-    return len(shape) == len(whole) and all(size <= 2 * most for size, most in zip(shape, whole))
+    if len(shape) != len(whole):
+        return len(shape) < len(whole) and shape.numel() <= 2 * whole.numel()
+    return all(size <= 2 * most for size, most in zip(shape, whole))
 
 
 class Linker:
     def __init__(self) -> None:
-        #: By the reference's name, how far rounding in an update may have set the launches apart.
-        self.slack: dict[str, Tolerance] = {}
+        #: By the reference's model and name, how far rounding in an update may have set the launches apart.
+        self.slack: dict[tuple[int, str], Tolerance] = {}
         # Where each of the ranks' weights was last found.
         self._known: dict[tuple[int, int, str], tuple[str, _engine.Site]] = {}
 
@@ -66,20 +72,28 @@ class Linker:
             if site is not None:
                 self._known |= {_key(holding, rank): (link.counterpart.name, site) for rank in holding.ranks}
 
+    def _slack(self, counterpart: Counterpart) -> Tolerance | None:
+        """A copy of a model, such as an average of its weights, has that of its namesake."""
+        namesakes = (slack for (_, name), slack in self.slack.items() if name == counterpart.name)
+        return self.slack.get(counterpart.key) or next(namesakes, None)
+
     def target(self, counterpart: Counterpart, holdings: list[Holding]) -> Target:
         whole = counterpart.before
         if not whole.is_floating_point():
             return Target(whole, Tolerance())
         dtypes = {whole.dtype, *(holding.before.tensor.dtype for holding in holdings)}
         rounding = max(_INITIAL_ROUNDING, 2 * max(map(roundoff_of, dtypes)) if len(dtypes) > 1 else 0)
-        slack = self.slack.get(counterpart.name, Tolerance())
+        slack = self._slack(counterpart) or Tolerance()
         if slack.allowance is not None and slack.allowance.shape != whole.shape:
             slack = Tolerance(slack.relative, slack.absolute + float(slack.allowance.max()))
         absolute = slack.absolute + _INITIAL_ROUNDING * size_of(whole)
         return Target(whole, dataclasses.replace(slack, relative=rounding, absolute=absolute))
 
     def _place(self, counterpart: Counterpart, holdings: list[Holding]) -> Link:
-        link, target = Link(counterpart, holdings), self.target(counterpart, holdings)
+        link, whole = Link(counterpart, holdings), counterpart.before
+        if all(piece.tensor.dtype == whole.dtype and piece.tensor.equal(whole) for piece in link.pieces):
+            return Link(counterpart, holdings, [_engine.Site.all_of(whole.shape)] * len(holdings), covered=True)
+        target = self.target(counterpart, holdings)
         for holding in holdings:
             name, site = self._known.get(_key(holding, holding.ranks[0]), (None, None))
             is_current = (
@@ -94,6 +108,7 @@ class Linker:
                 if site and piece.tensor.shape == target.whole.shape and not target.is_covered_by([site]):
                     link.sites[i] = None
         link.covered = target.is_covered_by(link.sites)
+        link.sites = target.with_spare(link.pieces, link.sites)
         return link
 
     def _place_all(self, choices: dict[Holding, Counterpart], counterparts: list[Counterpart]) -> list[Link]:
@@ -120,12 +135,33 @@ class Linker:
         found = {holding for link in links for holding, site in zip(link.holdings, link.sites) if site}
         lost = [holding for holding in holdings if holding not in found and not is_constant(holding.before.tensor)]
         if moved := self._by_value(lost, counterparts, choices):
-            choices |= moved
-            choices |= _by_neighbours(holdings, counterparts, choices, moved)
+            choices = _by_neighbours(holdings, counterparts, choices | moved, set(moved))
             links = self._place_all(choices, counterparts)
         held = {link.counterpart for link in links}
+        # A plan may move a bias to another attribute of its module, to add it after the sum.
+        spare = {_owner(one.name): one for one in counterparts if one not in held and not one.record.is_buffer}
+        unplaced = [
+            h for h in holdings if h not in choices and _owner(h.record.name) in spare and not h.record.is_buffer
+        ]
+        for owner in dict.fromkeys(_owner(holding.record.name) for holding in unplaced):
+            moving = [holding for holding in unplaced if _owner(holding.record.name) == owner]
+            if len({h.record.name for h in moving}) == 1 and (link := self._place(spare[owner], moving)).located:
+                links.append(link)
+                held.add(link.counterpart)
+                choices |= dict.fromkeys(moving, link.counterpart)
         strays = [holding for holding in holdings if holding not in choices]
         return Links(links, strays, [counterpart for counterpart in counterparts if counterpart not in held])
+
+    def link_one_model(self, holdings: list[Holding], counterparts: list[Counterpart]) -> Links:
+        """For one of the reference's models. The ranks may have others, whose weights have the same names."""
+        links = self.link(holdings, counterparts)
+        models = {(rank, holding.record.model) for holding in holdings for rank in holding.ranks}
+        if len(models) == len({rank for rank, _ in models}):
+            return links
+        placed = (pair for link in links.links for pair in zip(link.holdings, link.sites))
+        found = {(rank, h.record.model) for h, site in placed if site and h.is_random for rank in h.ranks}
+        found = found or {(rank, counterpart.record.model) for rank, _ in models for counterpart in counterparts}
+        return self.link([h for h in holdings if (h.ranks[0], h.record.model) in found], counterparts)
 
     def _by_value(
         self, lost: list[Holding], counterparts: list[Counterpart], choices: dict[Holding, Counterpart]
@@ -136,7 +172,7 @@ class Linker:
             return moved
         firsts = torch.tensor([float(holding.before.tensor.flatten()[0]) for holding in lost], dtype=torch.float64)
         for counterpart in counterparts:
-            is_exact = counterpart.name not in self.slack
+            is_exact = self._slack(counterpart) is None
             present = torch.isin(firsts, counterpart.before.double()).tolist() if is_exact else [True] * len(lost)
             for holding, is_present in zip(lost, present):
                 if not is_present or holding in moved or choices.get(holding) is counterpart:
@@ -152,31 +188,33 @@ class Linker:
 
 
 def _by_neighbours(
-    holdings: list[Holding],
-    counterparts: list[Counterpart],
-    choices: dict[Holding, Counterpart],
-    moved: dict[Holding, Counterpart],
+    holdings: list[Holding], counterparts: list[Counterpart], choices: dict[Holding, Counterpart], moved: set[Holding]
 ) -> dict[Holding, Counterpart]:
-    """Where names mislead, a constant weight lies as far from the nearest random one as it does in the reference."""
+    """Where names mislead, a constant is renamed as a random weight near it was, or else keeps its distance to one."""
     renamed = {(rank, holding.record.model) for holding in moved for rank in holding.ranks}
     order = {counterpart: i for i, counterpart in enumerate(counterparts)}
-    found = {}
-    for holding in holdings:
-        rank, name = holding.ranks[0], holding.record.name
-        if (rank, holding.record.model) not in renamed or not is_constant(holding.before.tensor):
-            continue
-        anchors = [other for other in choices if rank in other.where and not is_constant(other.before.tensor)]
-
-        def distance(other: Holding, holding: Holding = holding, rank: int = rank) -> tuple[int, int]:
-            paths = zip(holding.record.name.split("."), other.record.name.split("."))
-            shared = next((i for i, (a, b) in enumerate(paths) if a != b), 0)
-            return -shared, abs(other.where[rank] - holding.where[rank])
-
-        for other in sorted(anchors, key=distance)[:4]:
-            index = order[choices[other]] + holding.where[rank] - other.where[rank]
-            candidate = counterparts[index] if 0 <= index < len(counterparts) else None
-            if candidate and _leaf(candidate.name) == _leaf(name) and _fits_inside(holding, candidate):
-                if is_constant(candidate.before):
-                    found[holding] = candidate
-                    break
+    by_key = {counterpart.key: counterpart for counterpart in counterparts}
+    constants = [h for h in holdings if (h.ranks[0], h.record.model) in renamed and is_constant(h.before.tensor)]
+    found = {holding: counterpart for holding, counterpart in choices.items() if holding not in constants}
+    anchors = list(found.items())
+    taken = {(rank, counterpart) for holding, counterpart in anchors for rank in holding.ranks}
+    for holding in constants:
+        rank, path = holding.ranks[0], holding.record.name.split(".")
+        near = []
+        for other, theirs in anchors:
+            if rank in other.where and other.record.model == holding.record.model:
+                others = other.record.name.split(".")
+                shared = next((i for i, (a, b) in enumerate(zip(path, others)) if a != b), 0)
+                near.append((shared, holding.where[rank] - other.where[rank], others[shared:], theirs))
+        for shared, distance, rest, theirs in sorted(near, key=lambda one: (-one[0], abs(one[1])))[:4]:
+            names = theirs.name.split(".")
+            by_name = by_key.get((theirs.key[0], ".".join([*names[: -len(rest)], *path[shared:]])))
+            index = order[theirs] + distance
+            by_order = counterparts[index] if 0 <= index < len(counterparts) else None
+            candidate = (by_name if names[-len(rest) :] == rest else None) or by_order
+            is_alike = candidate and _leaf(candidate.name) == path[-1] and is_constant(candidate.before)
+            if candidate and is_alike and _fits_inside(holding, candidate) and (rank, candidate) not in taken:
+                found[holding] = candidate
+                taken.add((rank, candidate))
+                break
     return found

@@ -53,6 +53,8 @@ class Model:
         self.modules = list(_walk(root, "")) if root is not None else []
         self.weights: list[Watched] = []
         self.trains = False
+        #: Some parameter has no values between passes.
+        self.is_hollow = False
         #: The ids of the modules that have run.
         self.ran: set[int] = set()
 
@@ -76,7 +78,7 @@ class Model:
             for key, tensor, is_buffer in _private.own_weights(module):
                 name, tensor = _join(prefix, key), lasting.get(id(tensor), tensor)
                 if id(tensor) not in found:
-                    if (before := copy_of(tensor)) is None:
+                    if (before := copy_of(tensor)) is None or not (before.local.numel() or before.spread):
                         unreadable += [] if is_buffer else [name]
                         continue
                     record = Weight(self.index, [], before, is_buffer=is_buffer, replicated_over=replicas.get(name, ()))
@@ -84,7 +86,7 @@ class Model:
                     found[id(tensor)] = Watched(tensor, record)
                 found[id(tensor)].record.names.append(name)
                 found[id(tensor)].owners.append((module, key))
-        self.weights = list(found.values())
+        self.weights, self.is_hollow = list(found.values()), bool(unreadable)
         return unreadable
 
     def refresh(self) -> None:

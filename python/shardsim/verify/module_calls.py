@@ -33,8 +33,8 @@ def _tensors_in(nest: Any, depth: int = 0) -> Iterator[torch.Tensor]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _end_of_forward(kind: type) -> Place:
-    code = getattr(getattr(kind, "forward", None), "__code__", None)
+def _end_of(forward: Any) -> Place:
+    code = getattr(forward, "__code__", None)
     if code is None or not is_user_file(code.co_filename):
         return None, None
     return code.co_filename, max(line or 0 for _, _, line in code.co_lines())
@@ -91,7 +91,7 @@ class Recorder:
             parent=self._open[-1] if self._open else None,
             trains=period.calls[self._open[0]].trains if self._open else torch.is_grad_enabled(),
             called_at=user_place(),
-            ends_at=_end_of_forward(type(module)),
+            ends_at=_end_of(getattr(type(module), "forward", None)),
             ticks=(self._ticks, 0),
             reductions=(period.reductions, 0),
             uses_batch_statistics=_private.uses_batch_statistics(module),

@@ -113,7 +113,9 @@ class Progress:
     def note_dtype(self, dtype: torch.dtype | None) -> None:
         if (roundoff := roundoff_of(dtype)) <= self.period.roundoff:
             return
-        if self.optimizers_running or self.period.updated_at:
+        if self.modules and self.period.updated_at:
+            self.period.later_roundoff = max(self.period.later_roundoff, roundoff)
+        elif not self.modules and (self.optimizers_running or self.period.updated_at):
             self.period.update_roundoff = max(self.period.update_roundoff, roundoff)
         else:
             self.period.roundoff = roundoff

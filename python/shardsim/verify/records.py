@@ -50,7 +50,7 @@ class Weight:
     after: Held | None = None
     gradient: Held | None = None
     is_buffer: bool = False
-    #: Its module ran, or it got a gradient. A pipeline stage may keep stale copies of the other stages' weights.
+    #: It got a gradient, or needs none and its module ran. A rank may keep stale copies of what other ranks train.
     used: bool = False
     #: The class of the optimizer that was given it, and its learning rate there.
     optimizer: str | None = None
@@ -61,6 +61,8 @@ class Weight:
     replicated_over: Ranks = ()
     #: It belongs to a layer norm, which is seldom cut.
     in_norm: bool = False
+    #: It is known only from an optimizer.
+    is_loose: bool = False
 
     @property
     def name(self) -> str:
@@ -117,9 +119,10 @@ class Period:
     masks: list[Mask] = field(default_factory=list)
     #: Where the optimizer stepped; None if nothing was updated.
     updated_at: Place | None = None
-    #: The unit roundoff of the coarsest dtype in the passes, and in the update.
+    #: The unit roundoff of the coarsest dtype in the passes before the update, in the update, and after it.
     roundoff: float = 0
     update_roundoff: float = 0
+    later_roundoff: float = 0
     #: The groups that it reduced over, and how often it did so.
     groups: set[Ranks] = field(default_factory=set)
     reductions: int = 0

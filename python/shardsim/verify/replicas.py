@@ -12,7 +12,7 @@ from .blame import listed
 from .holdings import Holding, Unreadable
 from .progress import roundoff_of
 from .protocol import Finding
-from .values import LEAST_NUDGE, Piece, Target, Tolerance, describe_ranks, largest, widened
+from .values import LEAST_NUDGE, Piece, Target, Tolerance, describe_ranks, largest, size_of, widened
 
 Key = tuple[int, str]
 
@@ -54,14 +54,27 @@ def differing_masks(periods: Periods) -> Finding | None:
     return None
 
 
-def _differ(first: Holding, other: Holding, field: str) -> bool:
-    """By more than a reduction in another order would explain."""
-    ours, theirs = getattr(first, field), getattr(other, field)
+def _are_distinct(ours: Piece | None, theirs: Piece | None) -> bool:
+    return ours is not None and theirs is not None and ours.digest != theirs.digest
+
+
+def _differ(ours: Piece | None, theirs: Piece | None, slack: float = 0) -> bool:
+    """By more than a few roundings, and `slack`."""
     if ours is None or theirs is None or ours.digest == theirs.digest:
         return False
-    step = largest(widened(first.after.tensor) - widened(first.before.tensor)) if first.after else 0
-    target = Target(ours.tensor, Tolerance(4 * roundoff_of(ours.tensor.dtype), 16 * LEAST_NUDGE * step))
+    target = Target(ours.tensor, Tolerance(4 * roundoff_of(ours.tensor.dtype), slack))
     return bool(target.misfits([theirs], [_engine.Site.all_of(ours.tensor.shape)]))
+
+
+def _drift(first: Holding, other: Holding, rounding: float) -> bool:
+    """A reduction by hand may add in another order on each rank, so gradients may differ by `rounding`."""
+    is_reordered = _are_distinct(first.gradient, other.gradient) and not _differ(
+        first.gradient, other.gradient, rounding
+    )
+    if is_reordered and not _differ(first.before, other.before):
+        return False
+    step = largest(widened(first.after.tensor) - widened(first.before.tensor)) if first.after else 0
+    return _differ(first.after, other.after, 16 * LEAST_NUDGE * step)
 
 
 @dataclass
@@ -76,13 +89,14 @@ class Replicas:
 
     def __init__(self) -> None:
         #: The names and shapes of the weights of a reference with one rank, even of one that is fed other data.
-        self.wholes: dict[str, tuple[int, ...]] = {}
+        self.wholes: dict[Key, tuple[int, ...]] = {}
         #: It stands unless the replicas meet again, as they do in local SGD.
         self.drift: Drift | None = None
         self.meet_again = False
         # Ranks on which a weight has changed alike.
         self._proven: dict[Key, list[set[int]]] = {}
         self._latest: dict[int, Piece] = {}
+        self._rounding = 0.0
 
     def watch(self, periods: Periods, holdings: list[Holding], step: int) -> None:
         by_name: dict[Key, list[Holding]] = {}
@@ -93,7 +107,9 @@ class Replicas:
             self._follow(by_name.get(self.drift.key, []))
         if self.drift or self.meet_again or len(periods) < 2:
             return
-        names = {rank: {weight.name for weight in period.weights} for rank, period in periods.items()}
+        size = max((size_of(holding.gradient.tensor) for holding in holdings if holding.gradient), default=0)
+        self._rounding = LEAST_NUDGE * size
+        names = {rank: {(weight.model, weight.name) for weight in period.weights} for rank, period in periods.items()}
         drifts = [
             (key, *pair) for key, found in by_name.items() if (pair := self._pair(key, found, periods, names, step))
         ]
@@ -106,11 +122,11 @@ class Replicas:
         place = periods[other.ranks[0]].updated_at or (None, None)
         between = f"between {describe_ranks(first.ranks)} and {describe_ranks(other.ranks)}"
         phase, message = "update", f"the replicas of `{key[1]}` drift apart {between}"
-        if _differ(first, other, "before"):
+        if _differ(first.before, other.before):
             phase, why = "setup", "they start from different values; seed the ranks alike, or broadcast the weights"
         elif first.record.rate != other.record.rate:
             why = f"their learning rates are {first.record.rate} and {other.record.rate}"
-        elif first.gradient and other.gradient and first.gradient.digest != other.gradient.digest:
+        elif _are_distinct(first.gradient, other.gradient):
             phase, why = "backward", "their gradients differ: a reduction is missing"
         else:
             why = "the optimizer changes them differently"
@@ -128,29 +144,33 @@ class Replicas:
             self.drift, self.meet_again = None, True
 
     def _pair(
-        self, key: Key, found: list[Holding], periods: Periods, names: dict[int, set[str]], step: int
+        self, key: Key, found: list[Holding], periods: Periods, names: dict[int, set[Key]], step: int
     ) -> tuple[Holding, Holding] | None:
         """Two replicas that differ after the step."""
         firsts: dict[Hashable, Holding] = {}
         for holding in found:
             first = firsts.setdefault(holding.before.digest, holding)
-            if first is not holding and self._are_replicas(key, first, holding, periods, names):
-                if _differ(first, holding, "after"):
-                    return first, holding
+            is_replica = first is not holding and self._are_replicas(key, first, holding, periods, names)
+            if is_replica and _drift(first, holding, self._rounding):
+                return first, holding
         first, *others = firsts.values()
         for other in others if step == 1 else ():
             period = periods[other.ranks[0]]
             is_whole = names[other.ranks[0]] == self.wholes.keys() and self._is_whole(first) and self._is_whole(other)
-            is_data_parallel = period.reductions and not period.sends and not period.communicates_in_forward
+            is_data_parallel = period.reductions > 0 and not period.sends and not period.communicates_in_forward
             is_replica = other.ranks[0] in first.record.replicated_over or (is_whole and is_data_parallel)
-            if is_replica and first.before.tensor.shape == other.before.tensor.shape and _differ(first, other, "after"):
+            if (
+                is_replica
+                and first.before.tensor.shape == other.before.tensor.shape
+                and _drift(first, other, self._rounding)
+            ):
                 return first, other
         return None
 
     def _is_whole(self, holding: Holding) -> bool:
-        return self.wholes.get(holding.record.name) == holding.before.tensor.shape
+        return self.wholes.get((holding.record.model, holding.record.name)) == holding.before.tensor.shape
 
-    def _are_replicas(self, key: Key, a: Holding, b: Holding, periods: Periods, names: dict[int, set[str]]) -> bool:
+    def _are_replicas(self, key: Key, a: Holding, b: Holding, periods: Periods, names: dict[int, set[Key]]) -> bool:
         """For two that were equal before the step."""
         one, other = a.ranks[0], b.ranks[0]
         if other in a.record.replicated_over or any({one, other} <= ranks for ranks in self._proven.get(key, [])):
@@ -161,6 +181,6 @@ class Replicas:
             # Stages and experts that each rank numbers from 0 may start alike, and be as many as the reference has.
             is_whole = names[one] == self.wholes.keys() and self._is_whole(a)
             return is_whole and a.record.in_norm and periods[one].communicates_in_forward
-        if names[one] == self.wholes.keys():
-            return self._is_whole(a)
+        if self.wholes:
+            return names[one] == self.wholes.keys() and self._is_whole(a)
         return a.record.in_norm or not periods[one].communicates_in_forward

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 import torch
 
 from .. import _engine
+from ..torch.native import to_engine, to_torch
 from .holdings import Holding, Records
 from .linking import Link, Linker
 from .progress import roundoff_of
 from .values import LEAST_NUDGE, Mismatch, Piece, Sites, Target, Tolerance, largest, size_of, tile, widened
+
+_MOST_SHARES = 16
 
 
 @dataclass(eq=False)
@@ -44,6 +47,11 @@ class Outcome:
             return self.update is not None or not self.gradient.is_pending
         return self.update is not None and not self.gradient.is_pending
 
+    @property
+    def gradient_is_suspect(self) -> bool:
+        """Adam's update does not show a factor."""
+        return self.gradient_is_wrong or (self.gradient is not None and self.gradient.cause == "scaled")
+
 
 def _change(holding: Holding) -> Piece | None:
     if holding.after is None:
@@ -61,21 +69,23 @@ def _difference(before: torch.Tensor | None, after: torch.Tensor | None) -> torc
 class Updates:
     def __init__(self, linker: Linker) -> None:
         self._linker = linker
-        # By name: the count of steps, and the mean of the reference's squared gradients over them.
-        self._squares: dict[str, tuple[int, torch.Tensor]] = {}
+        # By model and name: the count of steps, and the mean of the reference's squared gradients over them.
+        self._squares: dict[tuple[int, str], tuple[int, torch.Tensor]] = {}
 
     def compare(self, links: list[Link], twin: Records, roundoff: float, update_roundoff: float) -> list[Outcome]:
         gradients = (link.counterpart.value("gradient") for link in links)
         # A gradient that should be zero is all rounding, of terms as large as the other gradients.
         floor = LEAST_NUDGE / 16 * max((size_of(one) for one in gradients if one is not None), default=0)
+        # The twin's nudge is too small to stir a coarser dtype that only the optimizer uses.
+        update_roundoff = 4 * update_roundoff if update_roundoff > max(roundoff, LEAST_NUDGE) else roundoff
         settled: dict[tuple[str, int], _engine.Site] = {}
         outcomes = []
         for link in sorted(links, key=lambda link: not link.counterpart.is_random):
-            outcomes.append(self._compare(link, twin, roundoff, max(roundoff, update_roundoff), floor, settled))
+            outcomes.append(self._compare(link, twin, roundoff, update_roundoff, floor, settled))
             self._linker.remember(link)
             for holding, site in zip(link.holdings, link.sites):
-                for rank in holding.ranks if site is not None and link.counterpart.is_random else ():
-                    settled[holding.record.name.rpartition(".")[0], rank] = site
+                if site is not None and link.counterpart.is_random:
+                    settled |= {(holding.record.name.rpartition(".")[0], rank): site for rank in holding.ranks}
         order = {link: i for i, link in enumerate(links)}
         return sorted(outcomes, key=lambda outcome: order[outcome.link])
 
@@ -102,7 +112,7 @@ class Updates:
             if change.is_floating_point():
                 tolerance = self._with_allowance(tolerance, link, change, gradient, gradient_tolerance)
             target, pieces = Target(change, tolerance), [piece for piece in changes if piece]
-            if not counterpart.is_random and any(piece.tensor.shape != change.shape for piece in pieces):
+            if any(not holding.is_random and holding.before.tensor.shape != change.shape for holding in link.holdings):
                 link.sites = self._settle(link, target, pieces, gradients, settled)
             outcome.update_compared = counterpart.changes or any(piece.tensor.any() for piece in pieces)
             outcome.update = target.compare(pieces, link.sites, [torch.zeros_like(change)])
@@ -123,14 +133,14 @@ class Updates:
         allowance = (widened(counterpart.before).abs() + change.abs()).nan_to_num(0, 0, 0) * (4 * rounding)
         if gradient is not None and noise and noise.absolute > 0 and counterpart.record.optimizer != "SGD":
             # Adam and its kin divide by the gradient's size, which turns the rounding of a tiny one into a full step.
-            steps, squares = self._squares.get(counterpart.name, (0, None))
+            steps, squares = self._squares.get(counterpart.key, (0, None))
             now = widened(gradient).square()
             squares = squares.lerp(now, 1 / (steps + 1)) if squares is not None and squares.shape == now.shape else now
-            self._squares[counterpart.name] = steps + 1, squares
+            self._squares[counterpart.key] = steps + 1, squares
             step = max(largest(change), counterpart.record.rate or 0) if counterpart.changes else 0
             allowance += step * (noise.absolute / squares.sqrt()).nan_to_num(2).clamp(max=2)
 
-        earlier = self._linker.slack.get(counterpart.name, Tolerance())
+        earlier = self._linker.slack.get(counterpart.key, Tolerance())
         absolute = max(earlier.absolute, tolerance.absolute + tolerance.relative * largest(change))
         widest = allowance
         if earlier.allowance is not None and earlier.allowance.shape == allowance.shape:
@@ -138,7 +148,7 @@ class Updates:
             if counterpart.record.optimizer is None:
                 # The reference goes on from master weights of its own, which keep the rounding of earlier steps.
                 allowance = widest = allowance + earlier.allowance
-        self._linker.slack[counterpart.name] = Tolerance(0, absolute, widest)
+        self._linker.slack[counterpart.key] = Tolerance(0, absolute, widest)
         return dataclasses.replace(tolerance, allowance=allowance)
 
     def _settle(
@@ -156,8 +166,8 @@ class Updates:
             yield link.sites
             pieces = [holding.gradient for holding in link.holdings if holding.gradient]
             if gradients and len(pieces) == len(changes):
-                yield gradients.locate(pieces)
-            yield target.locate(changes)
+                yield gradients.with_spare(pieces, gradients.locate(pieces))
+            yield target.with_spare(changes, target.locate(changes))
             yield tile(target.whole.shape, changes)
 
         before = self._linker.target(link.counterpart, link.holdings)
@@ -198,9 +208,29 @@ def _compare_gradient(outcome: Outcome, target: Target) -> None:
     outcome.gradient_is_final = bool(final) and record.gradient_is_final and same_step
     outcome.gradient = target.compare(pieces, sites)
     outcome.gradient_compared = outcome.gradient_is_final or outcome.gradient is None or outcome.gradient.is_pending
-    if outcome.gradient is None or outcome.gradient.cause == "scaled":
-        outcome.proportion = outcome.gradient.factor if outcome.gradient else 1
-    elif len(pieces) > 1:
-        alone = [target.compare([piece], [site]) for piece, site in zip(pieces[:16], sites)]
-        if all(one is None or one.cause == "scaled" for one in alone):
+    if (mismatch := outcome.gradient) is None:
+        outcome.proportion = 1 if largest(target.whole) > target.tolerance.absolute else None
+    elif mismatch.cause == "scaled":
+        outcome.proportion = mismatch.factor
+    elif target.whole.numel() == 1 and target.whole.any() and not mismatch.is_pending:
+        outcome.proportion = float(pieces[0].tensor.sum() / target.whole.sum())
+    elif not mismatch.is_pending or mismatch.factor != 1:
+        alone = [one for piece, site in zip(pieces[:_MOST_SHARES], sites) for one in _by_rank(target, piece, site)]
+        if len(alone) > 1 and all(one is None or one.cause == "scaled" for one in alone):
             outcome.proportion = alone[0].factor if alone[0] else 1
+            text = "is a multiple of the reference that differs by rank, as after clipping by a local norm"
+            outcome.gradient = Mismatch("scaled", text, mismatch.ranks, outcome.proportion, mismatch.example)
+
+
+def _by_rank(target: Target, piece: Piece, site: _engine.Site | None) -> list[Mismatch | None]:
+    """Compares each rank's share of a piece by itself."""
+    spread = piece.spread
+    if not spread or piece.tensor.shape != target.whole.shape or any("P" in one for one in spread.placements):
+        return [target.compare([piece], [site])]
+    cuts = (_engine.split(to_engine(t), spread.mesh, spread.placements, 0) for t in (target.whole, piece.tensor))
+    shares = [(to_torch(want), to_torch(got)) for want, got in list(zip(*cuts))[:_MOST_SHARES]]
+    return [
+        Target(want, target.tolerance).compare([Piece(piece.ranks, got)], [_engine.Site.all_of(got.shape)])
+        for want, got in shares
+        if got.numel() > 1
+    ]

@@ -27,7 +27,8 @@ def digest(tensor: torch.Tensor) -> int:
 
 
 def is_constant(tensor: torch.Tensor) -> bool:
-    return tensor.numel() == 0 or bool((tensor == tensor.flatten()[0]).all())
+    flat = tensor.flatten()
+    return all(bool((part == flat[:1]).all()) for part in (flat[:_SAMPLE], flat))
 
 
 def looks_random(tensor: torch.Tensor) -> bool:
@@ -42,12 +43,16 @@ def looks_random(tensor: torch.Tensor) -> bool:
 
 def size_of(tensor: torch.Tensor) -> float:
     """The root mean square of the finite elements."""
-    finite = tensor.double().nan_to_num(0, 0, 0) if tensor.numel() else tensor.new_zeros(1, dtype=torch.float64)
-    return float(finite.square().mean().sqrt())
+    norm = float(torch.linalg.vector_norm(widened(tensor)))
+    if not 1e-15 < norm < 1e15:  # Its squares may have left float32's range.
+        norm = float(torch.linalg.vector_norm(tensor.double().nan_to_num(0, 0, 0)))
+    return norm / math.sqrt(max(tensor.numel(), 1))
 
 
 def largest(tensor: torch.Tensor) -> float:
-    return float(tensor.nan_to_num(0, 0, 0).abs().max()) if tensor.numel() else 0.0
+    """The size of the largest finite element."""
+    low, high = map(float, tensor.aminmax()) if tensor.numel() else (0.0, 0.0)
+    return max(-low, high) if math.isfinite(high - low) else largest(tensor.nan_to_num(0, 0, 0))
 
 
 def widened(tensor: torch.Tensor) -> torch.Tensor:
@@ -143,6 +148,12 @@ def gather(entries: Iterable[tuple[int, Hashable, Held]]) -> list[Piece]:
     return pieces
 
 
+def describe_layout(first: Piece, sites: Sites, whole: Sequence[int]) -> str:
+    found = _engine.describe_sites(sites, whole)
+    declared = ", ".join(first.spread.placements) if first.spread else found
+    return declared if found == "R" or not first.spread else f"{declared} of {found}"
+
+
 def stacked(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
     """One tensor in which each of these is a range, if their shapes allow."""
     if len(tensors) <= 1:
@@ -171,8 +182,9 @@ class Tolerance:
         rounding = 4 * max(roundoff, LEAST_NUDGE)
         if twin is None or twin.shape != want.shape:
             return Tolerance(4 * rounding, 16 * (rounding * size_of(want) + floor))
-        # The fewer the elements, the likelier it is that the twin moved little by chance.
-        margin = 3 + 1000 ** (1 / max(want.numel(), 1))
+        # The fewer the elements, the likelier it is that the twin moved little by chance. That matters less where it
+        # was nudged by far more than a rounding.
+        margin = 3 + max(1, 1000 ** (1 / max(want.numel(), 1)) / (1 if roundoff >= LEAST_NUDGE else 32))
         noise, least = widened(twin) - widened(want), rounding * size_of(want) + floor
         return Tolerance(rounding, margin * largest(noise) + least, None, margin * size_of(noise) + least)
 
@@ -199,7 +211,7 @@ class Target:
     """A whole tensor that pieces are held to."""
 
     def __init__(self, whole: torch.Tensor, tolerance: Tolerance) -> None:
-        self.whole = whole
+        self.whole, self.tolerance = whole, tolerance
         allowance = None if tolerance.allowance is None else to_engine(tolerance.allowance)
         self._wanted = _engine.Wanted(
             to_engine(whole), tolerance.relative, tolerance.absolute, allowance, tolerance.root_mean_square
@@ -213,6 +225,18 @@ class Target:
 
     def is_covered_by(self, sites: Sites) -> bool:
         return _engine.covers(sites, self.whole.numel())
+
+    def with_spare(self, pieces: Sequence[Piece], sites: Sites) -> Sites:
+        """With many ranks, the last may hold nothing but padding: zeros that lie nowhere, where the rest is all."""
+        if all(sites) or not self.is_covered_by(sites):
+            return sites
+        size = self.whole.numel()
+        return [
+            _engine.Site([size], [[-1] * piece.tensor.numel()])
+            if site is None and piece.tensor.numel() < size and not piece.tensor.any()
+            else site
+            for piece, site in zip(pieces, sites)
+        ]
 
     def misfits(self, pieces: Sequence[Piece], sites: Sites) -> list[int]:
         return self._wanted.misfits([piece.engine for piece in pieces], sites)[0]

@@ -248,6 +248,7 @@ class RankWatcher:
         groups = (group for optimizer in self._optimizers for group in optimizer.param_groups)
         held = {id(tensor) for group in groups for tensor in group["params"]}
         for weight in self._weights():
+            weight.record.used |= weight.tensor.is_leaf and weight.tensor.grad is not None
             if id(weight.tensor) not in held or self._progress.optimizers_running:
                 _take_gradient(weight, is_final=False)
         return result
@@ -262,9 +263,10 @@ class RankWatcher:
         if progress.optimizers_running > 1 or not progress.trains or self._finished:
             return
         groups = {id(tensor): (tensor, group) for group in optimizer.param_groups for tensor in group["params"]}
-        if not self._models:
-            self._watch_loose([tensor for tensor, _ in groups.values()])
-        is_stock = type(optimizer).__module__.startswith("torch.optim.")
+        if not self._models or any(model.is_hollow for model in self._models):
+            known = {id(weight.tensor) for weight in self._weights()}
+            self._watch_loose([tensor for key, (tensor, _) in groups.items() if key not in known])
+        is_stock = type(optimizer).__module__.startswith(("torch.optim.", "torch.distributed.optim.zero"))
         for weight in self._weights():
             if weight in self._stepped or (id(weight.tensor) not in groups and weight.record.optimizer):
                 continue
@@ -276,13 +278,16 @@ class RankWatcher:
                 weight.record.rate = float(rate) if isinstance(rate, (int, float, torch.Tensor)) else None
 
     def _watch_loose(self, tensors: list[torch.Tensor]) -> None:
-        """The script calls no module, so its model is what the optimizer holds."""
-        model, names = Model(None, 0), self._census.names_of_parameters()
+        """The script calls no module, or lends modules their weights only while they run. So the optimizer's count."""
+        model, names = Model(None, len(self._models)), self._census.names_of_parameters()
         for position, tensor in enumerate(tensors):
             if before := copy_of(tensor):
-                model.weights.append(Watched(tensor, Weight(0, [names.get(id(tensor), f"params[{position}]")], before)))
-        self._models.append(model)
-        self._adopt(model)
+                record = Weight(model.index, [names.get(id(tensor), f"params[{position}]")], before, is_loose=True)
+                model.weights.append(Watched(tensor, record))
+        model.is_hollow = True
+        if model.weights:
+            self._models.append(model)
+            self._adopt(model)
 
     def _after_step(self, *_: Any) -> None:
         progress = self._progress
@@ -325,7 +330,8 @@ class RankWatcher:
                 _take_gradient(weight, is_final=False)
             record.after = copy_of(weight.tensor)
             ran = self._models[record.model].ran
-            record.used = record.gradient is not None or any(id(module) in ran for module, _ in weight.owners)
+            is_idle = weight.tensor.requires_grad and self._progress.went_backward
+            record.used |= bool(record.gradient) or (not is_idle and any(id(one) in ran for one, _ in weight.owners))
             period.weights.append(record)
         self.flush()
         # The judge holds back a launch that runs ahead, so that periods do not pile up.

@@ -1,0 +1,131 @@
+"""`verify` clears right scripts, and finds and places the faults that their arguments turn on."""
+
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("torch", reason="PyTorch is not installed")
+
+from shardsim.verify.command import verify_arguments
+
+SCRIPTS = Path(__file__).parent / "training"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "tensor_parallel_mlp.py"
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def verify(launch, *flags):
+    ranks, script, *arguments = launch.split()
+    return verify_arguments(["-n", ranks, *flags, str(SCRIPTS / f"{script}.py"), *arguments])
+
+
+def reasons(result):
+    return "\n".join(f"{entry.subject}: {entry.reason}" for entry in result.unchecked)
+
+
+@pytest.mark.parametrize(
+    ("launch", "layouts"),
+    [
+        ("4 stages", {"9.weight": "R", "10.bias": "R"}),
+        (
+            "4 decoder",
+            {"table.weight": "S(0) padded", "mixers.1.fused.bias": "S(0) in blocks", "mixers.0.out.weight": "S(1)"},
+        ),
+        ("2 decoder bfloat16", {}),
+        ("2 decoder inference", {}),
+        ("3 masters", {}),
+        ("3 images", {}),
+        ("2 images unseeded", {}),
+        ("2 experts", {"experts.3.0.weight": "R"}),
+        ("2 sharded", {"0.weight": "S(0)"}),
+        ("2 bare", {"params[0]": "S(1)"}),
+    ],
+)
+def test_right_launch_is_compared_and_passes(launch, layouts):
+    result = verify(launch, "--reference-ranks", "1")
+    assert (result.status, result.compared) == ("pass", True), str(result)
+    assert result.layouts.items() >= layouts.items()
+    assert result.checked["updates"] > 0 or "inference" in launch
+
+
+@pytest.mark.parametrize(
+    ("launch", "phase", "subject", "cause"),
+    [
+        ("2 stages microbatches-summed", "backward", "10.bias", "scaled"),
+        ("2 stages layer-skipped", "forward", "9", None),
+        ("2 decoder output-not-summed", "forward", "mixers.0.out", "missing-sum"),
+        ("2 decoder output-not-summed inference", "forward", "mixers.0.out", "missing-sum"),
+        ("2 decoder gradient-not-summed bfloat16", "backward", "mixers.1.spread", "missing-sum"),
+        ("2 decoder first-shard-everywhere", "setup", "mixers.0.out.weight", None),
+        ("4 decoder wrong-group", "backward", "mixers.1.out.weight", None),
+        ("3 masters gathered-backwards", "update", "0.weight", None),
+        ("2 images statistics-detached", "backward", "1", None),
+        ("2 images average-too-large", "forward", "1.average", "scaled"),
+        ("2 images own-statistics", "forward", "1", None),
+        ("2 images bias-not-averaged", "update", "4.bias", "missing-average"),
+        ("2 images data-by-rank", "forward", "0", None),
+        ("2 experts gate-gradient-not-summed", "backward", "gate.bias", "missing-sum"),
+        ("2 bare summed-twice", "backward", "params[1]", "scaled"),
+    ],
+)
+def test_fault_is_placed(launch, phase, subject, cause):
+    result = verify(launch, "--reference-ranks", "1")
+    failure = result.failure
+    assert failure, str(result)
+    assert (failure.kind, failure.step, failure.phase, failure.subject) == ("wrong-result", 1, phase, subject), str(
+        result
+    )
+    assert failure.cause == cause or cause is None, str(result)
+
+
+@pytest.mark.parametrize(
+    ("launch", "reason"),
+    [
+        ("2 images data-by-rank", "other data"),
+        ("2 images own-statistics", "statistics"),
+        ("2 images local-sgd", "meet again"),
+    ],
+)
+def test_an_innocent_difference_is_only_listed(launch, reason):
+    result = verify(launch, "--steps", "0")
+    assert (result.status, result.compared) == ("pass", False), str(result)
+    assert reason in reasons(result)
+
+
+@pytest.mark.parametrize(
+    ("launch", "kind", "words"),
+    [
+        ("2 sharded wrong-rule", "wrong-result", "aten.cumsum.default"),
+        ("2 sharded loss-declared-replicated", "replica-mismatch", "replicas differ"),
+        ("2 decoder masks-by-rank", "replica-mismatch", "different masks"),
+        ("2 images data-by-rank bias-not-averaged", "replica-mismatch", "`4.bias` drift apart"),
+    ],
+)
+def test_fault_needs_no_reference(launch, kind, words):
+    result = verify(launch)
+    assert result.failure, str(result)
+    assert result.failure.kind == kind
+    assert words in result.failure.message
+
+
+def test_reference_may_keep_the_data_parallel_ranks():
+    result = verify("2 images data-by-rank", "--reference-ranks", "2")
+    assert (result.status, result.compared) == ("pass", True), str(result)
+
+
+def test_pass_says_what_it_left_out():
+    result = verify("2 sharded teacher", "--steps", "2")
+    assert (result.status, result.compared, result.checked["updates"]) == ("pass", True, 8), str(result)
+    assert result.checked["dtensor_ops"] > 0
+    for words in ("all after step 2", "different initial values", "aten.abs.default: not all ranks"):
+        assert words in reasons(result)
+
+
+def test_example():
+    result = verify_arguments(["-n", "2", str(EXAMPLE)])
+    assert (result.failure.subject, result.failure.cause) == ("norm.weight", "missing-sum"), str(result)
+    assert verify_arguments(["-n", "2", str(EXAMPLE), "--fixed"]).compared
+    assert verify_arguments(["-n", "2", "--no-reference", str(EXAMPLE)]).failure.kind == "replica-mismatch"
