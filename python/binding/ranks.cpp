@@ -80,7 +80,7 @@ py::object host(const py::object& launches, const std::vector<int>& sizes, doubl
                 bool alone) {
   PythonLaunches both(launches);
   const std::unique_ptr<Transport> own = single_process_transport();
-  const Hosted hosted = host_ranks(alone ? *own : processes(), {sizes, timeout, scratch}, both, both);
+  const Hosted hosted = host_ranks(alone ? *own : assembled_processes(), {sizes, timeout, scratch}, both, both);
   py::list lines;
   for (const LineTraffic& line : hosted.lines) {
     lines.append(py::make_tuple(line.call, line.file, line.line, line.count, line.traffic));

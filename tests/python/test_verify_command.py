@@ -147,3 +147,11 @@ def test_an_interrupted_or_killed_command_leaves_nothing(tmp_path, ending):
     assert command.returncode == (130 if ending == signal.SIGINT else -ending)
     assert eventually(lambda: not any(is_alive(pid.name) for pid in pids.iterdir()))
     assert eventually(lambda: not list(temporary.iterdir())), list(temporary.iterdir())
+
+
+def test_the_page_marks_where_the_error_enters_and_keeps_names_as_text():
+    layouts = [("up", "gives S(1)"), ("up.weight", "S(0)"), ("<b>.weight", "R"), ("head.weight", "R")]
+    html = shardsim._engine.module_tree_figure(layouts, "up", ["<b>.weight"])
+    up, stem, head = html.split("<details")[1:]
+    assert ("enters here" in up, "spoiled" in up, "S(0)" in up) == (True, False, True)
+    assert ("&lt;b&gt;" in stem, "spoiled" in stem, "spoiled" in head) == (True, True, False)

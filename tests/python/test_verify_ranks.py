@@ -238,3 +238,31 @@ def test_a_reference_that_does_not_run_is_invalid_only_if_it_was_asked_for():
 def test_bad_arguments_are_refused(options):
     with pytest.raises(shardsim.InvalidInput):
         verify(**{"target": print} | options)
+
+
+def test_what_names_a_gpu_runs_on_the_cpu():
+    def script():
+        from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
+        from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
+        from torch.distributed.tensor import Shard, distribute_tensor
+
+        rank, device = dist.get_rank(), torch.device("cuda", dist.get_rank())
+        torch.manual_seed(0)
+        with device:
+            weights = torch.randn(2, 4, 3, 8)
+        torch.save(weights, f"{rank}.pt")
+        kept = torch.load(f"{rank}.pt", map_location=device).cpu()
+        assert weights.cpu().data_ptr() != weights.data_ptr()
+
+        heads = distribute_tensor(kept, dist.init_device_mesh("cuda", (2,)), [Shard(1)]).requires_grad_()
+        mixed = torch.nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+        mixed.sum().backward()
+        assert mixed.placements == heads.grad.placements == (Shard(1),)
+
+        group = dist.split_group(split_ranks=[[0, 1]], pg_options=dist.ProcessGroupNCCL.Options())
+        ddp = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8).cuda(), [rank], process_group=group)
+        ddp.register_comm_hook(group, bf16_compress_hook)
+        ddp(weights).sum().backward()
+        ScheduleGPipe(PipelineStage(torch.nn.Linear(8, 8), rank, 2, device), 2).step(*[weights][rank:])
+
+    run(script).require()

@@ -9,6 +9,7 @@ import importlib.util
 import os
 import shlex
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
@@ -20,6 +21,8 @@ from .result import VerifyResult
 
 _EXIT_BAD_INPUT = 2
 _EXIT_INTERRUPTED = 130
+#: Marks the layout of what a module gives.
+_OUTPUT = " (output)"
 #: torchrun's flags that concern rendezvous, restarts and logs.
 _IGNORED_WITH_VALUE = """rdzv-backend rdzv-endpoint rdzv-id rdzv-conf master-addr master-port node-rank local-addr
     max-restarts monitor-interval start-method role log-dir redirects tee local-ranks-filter"""
@@ -141,7 +144,11 @@ def _add(report: Report, result: VerifyResult) -> None:
         "Collectives": [("line", "call", "count", "traffic"), *calls],
     }
     culprit, spoiled = (failure.subject or "", failure.spoils) if failure else ("", [])
-    tree = _engine.module_tree_figure(list(result.layouts.items()), culprit, spoiled)
+    layouts = [
+        (name.removesuffix(_OUTPUT), f"gives {layout}" if name.endswith(_OUTPUT) else layout)
+        for name, layout in result.layouts.items()
+    ]
+    tree = _engine.module_tree_figure(layouts, culprit, spoiled)
     report.add(
         result.name,
         result.status,
@@ -209,3 +216,7 @@ def verify_command(arguments: Sequence[str]) -> int:
         return _EXIT_BAD_INPUT
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
+    except Exception:
+        # Python's own status would read as a failure of the script.
+        print(f"{traceback.format_exc()}shardsim: verify itself has failed, so there is no verdict", file=sys.stderr)
+        return _EXIT_BAD_INPUT

@@ -7,6 +7,7 @@ import dataclasses
 import gc
 import inspect
 import itertools
+import linecache
 import os
 import re
 import sys
@@ -145,7 +146,10 @@ def _conclude(request: Request, launches: _Launches, hosted: Any, seconds: float
         reason, failure = _reason(failure), None
     elif not failure and request.vouched and launches.reference_failure:
         reason = _reason(launches.reference_failure, "the reference launch does not run: ")
+    source = ""
     if failure:
+        linecache.checkcache(failure.file)
+        source = linecache.getline(failure.file or "", failure.line or 0).strip()
         details = [(label, _shown(text)) for label, text in failure.details]
         file = failure.file and _shown(failure.file)
         failure = dataclasses.replace(failure, message=_shown(failure.message), file=file, details=details)
@@ -161,6 +165,7 @@ def _conclude(request: Request, launches: _Launches, hosted: Any, seconds: float
         checked=dict.fromkeys(_COUNTED, 0) | verdict.checked | {"collectives": collectives},
         unchecked=[Unchecked(subject, _shown(why)) for subject, why in verdict.unchecked],
         layouts=verdict.layouts,
+        source=source,
         figure=_shown(fault[-1]) if fault and not verdict.finding else "",
         collectives=[LineTraffic(call, _shown(file), *rest) for call, file, *rest in lines],
     )

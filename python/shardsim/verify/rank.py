@@ -136,9 +136,9 @@ class Rank:
         if not program.spawns:
             os.environ.update(program.environment(link.rank))
         if own_folder is not None:
-            root = scratch / str(link.launch)
-            os.environ["TMPDIR"] = tempfile.tempdir = str(root)
-            folder.move_in(own_folder, root)
+            os.environ["TMPDIR"] = tempfile.tempdir = str(scratch / f"temporary-{link.launch}")
+            os.makedirs(tempfile.tempdir, exist_ok=True)
+            folder.move_in(own_folder, scratch / str(link.launch))
         _seed(seed, link.rank)
         guard = Guard(link)
         self._groups, self._spawner = Groups(link, guard), Spawner(link, program)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import linecache
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -56,6 +55,8 @@ class VerifyResult(Result):
     unchecked: list[Unchecked] = field(default_factory=list)
     layouts: dict[str, str] = field(default_factory=dict)
     collectives: list[LineTraffic] = field(default_factory=list)
+    #: The text of the failing line.
+    source: str = ""
     #: Of a divergence, the ranks' last calls as HTML.
     figure: str = ""
 
@@ -88,7 +89,7 @@ class VerifyResult(Result):
     def _failure_lines(self, failure: Finding) -> Iterator[str]:
         yield self.headline
         if failure.file and failure.line:
-            yield f"{failure.file}:{failure.line}   {linecache.getline(failure.file, failure.line).strip()}"
+            yield f"{failure.file}:{failure.line}   {self.source}"
         if failure.details:
             yield _columns(failure.details)
 
