@@ -25,6 +25,8 @@ _GROUP_METHODS = """allreduce allreduce_coalesced broadcast reduce allgather all
     _allgather_base _reduce_scatter_base allgather_into_tensor_coalesced reduce_scatter_tensor_coalesced"""
 #: Functions of `torch.distributed` that wait for their own sends and receives.
 _BLOCKING = {"send", "recv"}
+#: Modules whose decorators stand around such functions.
+_DECORATORS = {"warnings", "_py_warnings", "contextlib"}
 
 
 def _span(tensor: Tensor) -> tuple[int, int]:
@@ -190,7 +192,9 @@ class Guard(Hooks):
 def _script_gets_handle() -> bool:
     """Whether the caller is outside PyTorch, whose own code is trusted to wait."""
     frame = sys._getframe(2)
-    while frame.f_back and _private.is_call_plumbing(frame.f_code.co_filename):
+    while frame.f_back and (
+        _private.is_call_plumbing(frame.f_code.co_filename) or frame.f_globals.get("__name__") in _DECORATORS
+    ):
         if frame.f_code.co_name in _BLOCKING:
             return False
         frame = frame.f_back
