@@ -112,8 +112,11 @@ def test_fault_needs_no_reference(launch, kind, words):
 
 
 def test_reference_may_keep_the_data_parallel_ranks():
-    result = verify("2 images data-by-rank", "--reference-ranks", "2")
+    assert "--reference-ranks 2" in reasons(verify("4 decoder data-by-rank", "--steps", "1"))
+    flags = "--reference-ranks", "2", "--reference-args", "data-by-rank no-tp"
+    result = verify("4 decoder data-by-rank", *flags)
     assert (result.status, result.compared) == ("pass", True), str(result)
+    assert verify("4 decoder data-by-rank gradient-not-summed", *flags).failure.subject == "mixers.1.spread"
 
 
 def test_pass_says_what_it_left_out():

@@ -16,15 +16,24 @@ from .protocol import NUDGED, REFERENCE, SUBJECT, Finding, Setup, Verdict
 from .records import Adoption, Opening, Period
 from .replicas import Replicas, differing_masks, false_replicas
 from .tally import Tally
-from .values import LEAST_NUDGE
+from .values import LEAST_NUDGE, digest
 
 Answers = list[tuple[int, int, Any]]
 
 _FLAGS = "name a launch that computes the same with --reference-args and --reference-ranks"
-_KEEP = (
-    "let it keep the data-parallel ranks: --reference-ranks N for N of them, and --reference-args that turn the other"
-    " kinds of parallelism off"
-)
+
+
+def _flags_for_shares(ours: Periods) -> str:
+    """How to get a reference that has the data of all data-parallel ranks."""
+    firsts = (port for period in ours.values() for call in period.calls[:1] for port in [*call.inputs.values()][:1])
+    shares = len({digest(port.value.local) for port in firsts if port.is_data})
+    if shares == len(ours):
+        return f"give it the batches of all {shares} ranks with --reference-args, such as {shares} times the batch size"
+    if shares > 1:
+        return (
+            f"keep the data-parallel ranks: --reference-ranks {shares}, and --reference-args with no other parallelism"
+        )
+    return _FLAGS
 
 
 def make_judge(setup: Setup) -> ValueJudge:
@@ -77,6 +86,10 @@ class ValueJudge:
         heard = self._launches[launch]
         if asks:
             heard.asking[rank] = message
+        if launch == SUBJECT and isinstance(message, Period):
+            for weight in message.weights:
+                if weight.before.spread and not weight.is_buffer:
+                    self._tally.layouts.setdefault(weight.name, ", ".join(weight.before.spread.placements))
         if isinstance(message, list):
             self._dtensors.hear(rank, message)
         elif isinstance(message, Period):
@@ -201,7 +214,7 @@ class ValueJudge:
         try:
             found = self._comparison.compare(launches, holdings)
         except Incomparable as reason:
-            self._give_up(f"{reason}; {_KEEP if reason.is_by_rank else _FLAGS}")
+            self._give_up(f"{reason}; {_flags_for_shares(ours) if reason.is_by_rank else _FLAGS}")
             return None
         if found and self._replicas.drift and not self._setup.vouched:
             found.step, self._replicas.drift.finding = self._step, found

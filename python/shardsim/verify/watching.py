@@ -140,7 +140,8 @@ class RankWatcher:
 
     def _call_module(self, original: Any, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         progress = self._progress
-        if self._is_off():
+        # A pipeline stage puts an identity in the place of the modules of other stages.
+        if self._is_off() or type(module) is nn.Identity:
             return original(module, *args, **kwargs)
         if not progress.modules:
             if _is_dry_run(args, kwargs):

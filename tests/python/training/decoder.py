@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 WIDTH, HEAD, WORDS = 16, 4, 13
-TP = min(SIZE, 2)
+TP = 1 if given("no-tp") else min(SIZE, 2)
 DP, PART = SIZE // TP, RANK % TP
 TP_GROUP = [dist.new_group(range(first, first + TP)) for first in range(0, SIZE, TP)][RANK // TP]
 DP_GROUP = [dist.new_group(range(first, SIZE, TP)) for first in range(TP)][PART]
@@ -88,6 +88,8 @@ def main():
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
     for step in range(3):
         ids = (batch(step, 4, 6) * 100).long().remainder(WORDS).chunk(DP)[RANK // TP]
+        if given("data-by-rank"):
+            ids = (batch(step + 9 * (RANK // TP), 2, 6) * 100).long().remainder(WORDS)
         if given("inference"):
             with torch.inference_mode():
                 model.eval()(ids)
