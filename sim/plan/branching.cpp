@@ -7,6 +7,8 @@ namespace shardsim::planning {
 namespace {
 
 constexpr double kAllowance = 1.5e9;
+/// Each offer is explained, which takes far longer than a sweep.
+constexpr int kMaxOffers = 100;
 constexpr int kSweepsPerBranch = 3;
 
 class Brancher {
@@ -60,7 +62,7 @@ class Brancher {
     if (is_beaten(network_.cost(labels, Network::Memory::free))) return;
     const std::vector<double> memory = task_.model.memory(labels);
     if (*std::max_element(memory.begin(), memory.end()) > task_.limit) return;
-    work_ += kAllowance / 2000;
+    work_ += kAllowance / kMaxOffers;
     task_.best = std::min(task_.best, task_.offer(labels));
   }
 

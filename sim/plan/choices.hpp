@@ -15,13 +15,20 @@ class Deadline {
  public:
   explicit Deadline(double seconds) : seconds_(seconds) {}
 
-  bool has_passed() const { return std::chrono::duration<double>(Clock::now() - start_).count() >= seconds_; }
+  /// Whether `share` of the time is up. Whoever hears so cuts its work short.
+  bool has_passed(double share = 1) const {
+    const bool is_late = std::chrono::duration<double>(Clock::now() - start_).count() >= share * seconds_;
+    has_cut_short_ = has_cut_short_ || is_late;
+    return is_late;
+  }
+  bool has_cut_short() const { return has_cut_short_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   Clock::time_point start_ = Clock::now();
   double seconds_;
+  mutable bool has_cut_short_ = false;
 };
 
 /// What is minimised.

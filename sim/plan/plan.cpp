@@ -148,7 +148,11 @@ class ProgramPlanner {
     // The model may count somewhat more memory than `explain` does, but not twice as much.
     const Measured unlimited = cheapest->peak <= 2 * limit_ ? measure(cheapest->labels) : Measured();
     consider(unlimited);
-    if (options_.fit && !fits(unlimited)) fit(search);
+    if (options_.fit && !fits(unlimited)) {
+      fit(search);
+    } else if (const std::optional<Candidate> better = search.prove(limit_)) {
+      consider(measure(better->labels));
+    }
     if (!fits(best_)) consider_smallest();
 
     plan_.lower_bound = search.lower_bound();
@@ -179,7 +183,7 @@ class ProgramPlanner {
       std::vector<int> steps;
       const Measured measured = measure(found.labels, &steps);
       consider(measured);
-      if (round == 0 && found.excess(limits) == 0) search.prove_within(limit_);
+      if (round == 0 && found.excess(limits) == 0) search.prove(limit_);
       if (fits(measured) || measured.cost == kImpossible || found.excess(limits) > 0 || deadline_.has_passed()) return;
       for (size_t line = 0; line < steps.size(); ++line) {
         const double uncounted = static_cast<double>(measured.line_peaks[line]) - found.memory[steps[line]];
@@ -215,7 +219,7 @@ class ProgramPlanner {
   }
 
   ProgramPlan finish() {
-    plan_.ran_out_of_time = deadline_.has_passed();
+    plan_.ran_out_of_time = deadline_.has_cut_short();
     if (!options_.free_inputs.empty()) {
       Scenario placed = scenario_;
       placed.tensors = best_.scenario.tensors;

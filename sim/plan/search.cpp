@@ -6,6 +6,7 @@
 
 #include "sim/plan/branching.hpp"
 #include "sim/plan/memory_prices.hpp"
+#include "sim/plan/splicing.hpp"
 
 namespace shardsim::planning {
 namespace {
@@ -14,10 +15,15 @@ constexpr Network::Memory kPriced = Network::Memory::priced;
 
 constexpr Effort kQuick{48, 0.002};
 constexpr Effort kThorough{200, 1e-9};
-constexpr Effort kUnfolded{32, 0.003};
+constexpr Effort kUnfolded{48, 0.003};
+/// All sweeps of the unfolded network together take about this many additions at most.
+constexpr double kUnfoldedWork = 2.5e10;
+/// Pricing stops at this share of the time limit, so that some is left for a plan and its bound.
+constexpr double kPricingShare = 0.7;
 constexpr int kSweepsPerDecoding = 8;
 constexpr int kPolishes = 4;
-/// Sweeps stop once they close less than this share of the gap between two decodings.
+/// Sweeps stop once they have so often closed less than this share of the gap between two decodings.
+constexpr int kMaxStalls = 3;
 constexpr double kStalled = 0.01;
 
 constexpr int kMaxPricings = 60;
@@ -99,6 +105,7 @@ void Search::set_prices(const std::vector<double>& prices) {
 
 double Search::improve(Solver& solver, const Network& network, Labels& labels, Effort effort) {
   double bound = -kImpossible;
+  int stalls = 0;
   for (int sweeps = 0; sweeps < effort.sweeps; sweeps += kSweepsPerDecoding) {
     const double before = bound;
     for (int sweep = 0; sweep < kSweepsPerDecoding && (sweep == 0 || !deadline_.has_passed()); ++sweep)
@@ -109,8 +116,7 @@ double Search::improve(Solver& solver, const Network& network, Labels& labels, E
     take_cheaper_parts(network, labels, decoded);
     const double gap = network.cost(labels, kPriced) - bound;
     if (gap <= tolerance_ + effort.gap * network.cost(labels, Network::Memory::free) && gap != kImpossible) break;
-    if (deadline_.has_passed() ||
-        (gap != kImpossible && bound - before < kStalled * gap && sweeps >= 2 * kSweepsPerDecoding))
+    if (deadline_.has_passed() || (gap != kImpossible && bound - before < kStalled * gap && ++stalls == kMaxStalls))
       break;
   }
   for (int polish = 0; polish < kPolishes && !deadline_.has_passed(); ++polish) solver.polish(labels, ++forests_);
@@ -132,27 +138,36 @@ double Search::solve(const std::vector<double>& prices, Effort effort) {
   return bound;
 }
 
-double Search::prove(const std::vector<double>& prices) {
-  const double folded_bound = solve(prices, kThorough);
-  Labels labels = model_.usual;
-  for (const Candidate& known : pool_) take_cheaper_parts(model_.network, labels, known.labels);
-  double bound = folded_bound;
-  if (folding_.network.nodes.size() < model_.network.nodes.size()) {
-    bound = 0;
-    if (!deadline_.has_passed()) {
-      Solver solver(model_.network, tolerance_);
-      solver.unfold(folded_solver_, folding_.edge_of);
-      bound = improve(solver, model_.network, labels, kUnfolded);
-    }
-  }
-  if (Candidate found(model_, std::move(labels)); found.cost != kImpossible) pool_.push_back(std::move(found));
-  return bound;
-}
-
 std::optional<Candidate> Search::cheapest() {
-  bound_ = prove(std::vector<double>(prices_.size()));
+  const double bound = solve(std::vector<double>(prices_.size()), kThorough);
+  if (!is_folded()) bound_ = bound;
+  if (Candidate found(model_, best_known()); found.cost != kImpossible) pool_.push_back(std::move(found));
   if (pool_.empty()) return std::nullopt;
   return pool_.back();
+}
+
+Labels Search::best_known() const {
+  Labels labels = model_.usual;
+  for (const Candidate& known : pool_) take_cheaper_parts(model_.network, labels, known.labels);
+  return labels;
+}
+
+std::optional<Candidate> Search::prove(double limit) {
+  const double limit_price = limit == kImpossible ? 0 : limit * sum_of(best_prices_);
+  double bound = solve(best_prices_, kThorough);
+  std::optional<Candidate> better;
+  if (is_folded()) {
+    Labels labels = best_known();
+    const double known = model_.network.cost(labels, kPriced);
+    if (known <= slack_ || deadline_.has_passed()) return std::nullopt;
+    Solver solver(model_.network, tolerance_);
+    solver.unfold(folded_solver_, folding_.edge_of);
+    const auto sweeps = static_cast<int>(std::min<double>(kUnfolded.sweeps, kUnfoldedWork / solver.sweep_work()));
+    bound = improve(solver, model_.network, labels, {std::max(sweeps, kSweepsPerDecoding), kUnfolded.gap});
+    if (model_.network.cost(labels, kPriced) < known - slack_) better = pool_.emplace_back(model_, std::move(labels));
+  }
+  bound_ = std::max(bound_, bound - limit_price);
+  return better;
 }
 
 void Search::adjust_prices(const std::vector<double>& limits, int growths) {
@@ -164,7 +179,7 @@ void Search::adjust_prices(const std::vector<double>& limits, int growths) {
   const double most = first_price_ * std::pow(kPriceGrowth, growths);
   double cap = std::clamp(sum_of(best_prices_) * 2, first_price_, most);
   std::vector<Offer> offers;
-  for (int round = 0; round < kMaxPricings && !deadline_.has_passed(); ++round) {
+  for (int round = 0; round < kMaxPricings && !deadline_.has_passed(kPricingShare); ++round) {
     while (offers.size() < pool_.size()) {
       Offer& offer = offers.emplace_back(Offer{pool_[offers.size()].cost, pool_[offers.size()].memory});
       for (size_t step = 0; step < limits.size(); ++step) offer.excess[step] -= limits[step];
@@ -183,7 +198,7 @@ void Search::adjust_prices(const std::vector<double>& limits, int growths) {
   }
 }
 
-Candidate Search::best_blend(const std::vector<double>& limits) const {
+Candidate Search::best_blend(const std::vector<double>& limits) {
   std::vector<std::pair<double, const Candidate*>> ranked;
   const Candidate* safest = &pool_.front();
   for (const Candidate& known : pool_) {
@@ -191,10 +206,9 @@ Candidate Search::best_blend(const std::vector<double>& limits) const {
     if (known.beats(*safest, limits)) safest = &known;
   }
   std::sort(ranked.begin(), ranked.end());
-  ranked.resize(std::min(ranked.size(), kBlended));
   std::vector<const Candidate*> parents = {safest};
   for (const auto& [price, known] : ranked) {
-    if (known != safest) parents.push_back(known);
+    if (known != safest && parents.size() < kBlended) parents.push_back(known);
   }
   Candidate best = *safest;
   for (const Candidate* start : parents) {
@@ -204,6 +218,22 @@ Candidate Search::best_blend(const std::vector<double>& limits) const {
     }
     if (blended.beats(best, limits)) best = std::move(blended);
   }
+  // What the prices promise is a mixture of a plan that fits and a cheaper one that does not.
+  const auto nearest = [&](bool fits) {
+    const auto found = std::find_if(ranked.begin(), ranked.end(),
+                                    [&](const auto& entry) { return (entry.second->excess(limits) == 0) == fits; });
+    return found == ranked.end() ? nullptr : found->second;
+  };
+  const Candidate* fitting = nearest(true);
+  const Candidate* cheaper = nearest(false);
+  const double promised = ranked.front().first - dot(best_prices_, limits);
+  if (fitting == nullptr || cheaper == nullptr || cheaper->cost >= best.cost ||
+      best.cost <= promised * (1 + 2 * kPricingGap))
+    return best;
+  set_prices(best_prices_);
+  Candidate spliced = splice(model_, *fitting, *cheaper, limits, deadline_);
+  for (const Candidate* other : parents) spliced = blend(model_, spliced, *other, limits);
+  if (spliced.beats(best, limits)) best = std::move(spliced);
   return best;
 }
 
@@ -239,10 +269,6 @@ std::vector<Candidate> Search::trade_offs(bool to_the_smallest) {
     return plan.peak >= std::exchange(smallest, std::min(smallest, plan.peak));
   });
   return front;
-}
-
-void Search::prove_within(double limit) {
-  bound_ = std::max(bound_, prove(best_prices_) - limit * sum_of(best_prices_));
 }
 
 bool Search::try_all(double limit, double best, FunctionRef<double(const Labels&)> offer) {

@@ -28,8 +28,9 @@ class Search {
   /// Ever smaller and dearer plans, from the cheapest on: to the smallest that it can find, or as far as is worthwhile.
   std::vector<Candidate> trade_offs(bool to_the_smallest);
 
-  /// Raises the bound on the plans within `limit`, by the prices that `within` ended on.
-  void prove_within(double limit);
+  /// Raises the bound on the plans within `limit`, by the prices that `within` ended on, if any. On the way it may
+  /// find a plan that is cheaper at those prices.
+  std::optional<Candidate> prove(double limit);
   /// Tries all plans if the model is small; see `Branching`. `best` is the real cost to beat.
   bool try_all(double limit, double best, FunctionRef<double(const Labels&)> offer);
 
@@ -44,9 +45,11 @@ class Search {
   double improve(Solver& solver, const Network& network, Labels& labels, Effort effort);
   /// Adds the best plan at these prices to the pool, and gives the folded network's bound.
   double solve(const std::vector<double>& prices, Effort effort);
-  double prove(const std::vector<double>& prices);
+  /// The best parts of all plans so far, at the current prices.
+  Labels best_known() const;
+  bool is_folded() const { return folding_.network.nodes.size() < model_.network.nodes.size(); }
   void adjust_prices(const std::vector<double>& limits, int growths);
-  Candidate best_blend(const std::vector<double>& limits) const;
+  Candidate best_blend(const std::vector<double>& limits);
 
   Model& model_;
   const Deadline& deadline_;

@@ -263,6 +263,20 @@ TEST(Plan, BeatsShardingByHandAtItsOwnMemoryAndFoldsTheLayers) {
   EXPECT_NE(outcome.text.find("w{"), std::string::npos) << outcome.text;
 }
 
+TEST(Plan, SpendsMemoryOnSomeLayersWhereItIsNotEnoughForAll) {
+  // Small activations, so that a seam costs little. Replicated, the step moves nothing.
+  std::string step = training_step(64, "any");
+  step.replace(step.find("[R, R]"), 6, "any").replace(step.find("65536"), 5, "1024");
+  const auto figure = [](const Node& row, const char* key) { return row.find(key)->integer(""); };
+  const Node unlimited = parse_json(plan_outcome(step, {}).json);
+  const Node& smaller = unlimited.find("trade_offs")->items("").at(0);
+  const int64_t halfway = (figure(unlimited, "peak_memory") + figure(smaller, "peak_memory")) / 2;
+  const Node row = parse_json(plan_outcome(step, {{.fit = halfway}}).json);
+  EXPECT_LE(figure(row, "peak_memory"), halfway);
+  EXPECT_LE(figure(row, "traffic"), figure(smaller, "traffic") * 6 / 10);
+  EXPECT_LE(figure(row, "lower_bound"), figure(row, "traffic"));
+}
+
 TEST(Plan, PricesWorkAndShowsWhatLessMemoryCosts) {
   std::string step = training_step(2, "any");
   step.replace(step.find("[R, R]"), 6, "any");
