@@ -12,9 +12,12 @@ HeapFiller::HeapFiller() {
   constexpr size_t kMostChunks = 1 << 18;
   chunks_.reserve(kMostChunks);
   malloc_trim(0);
-  const uintptr_t end = reinterpret_cast<uintptr_t>(sbrk(0)) - mallinfo2().keepcost;
+  const struct mallinfo2 heap = mallinfo2();
+  const uintptr_t end = reinterpret_cast<uintptr_t>(sbrk(0)) - heap.keepcost;
+  // None where another allocator is in use.
+  size_t free_bytes = heap.fordblks;
   for (const size_t size : {65536, 8192, 1024, 248, 120, 56, 40, 24}) {
-    while (chunks_.size() < kMostChunks) {
+    for (; chunks_.size() < kMostChunks && size <= free_bytes; free_bytes -= size) {
       void* chunk = chunks_.emplace_back(std::malloc(size));
       if (chunk == nullptr || reinterpret_cast<uintptr_t>(chunk) >= end) break;
     }

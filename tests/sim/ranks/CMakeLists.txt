@@ -1,0 +1,1 @@
+shardsim_test(ranks_tests)
