@@ -1,6 +1,6 @@
 """Plans the training step of a Llama-3-8B, and sets the plans beside layouts written by hand.
 
-    python benchmarks/plan_llama.py [--layers 32] [--mesh 8x8] [--linked] [--flops N] [--save FOLDER]
+    python benchmarks/plan_llama.py [--layers 32] [--mesh 8x8] [--batch N] [--linked] [--flops N] [--save FOLDER]
 
 Needs PyTorch and transformers. The model is exported from the meta device, so nothing is allocated.
 """
@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import json
 import math
-import os
 import re
 import subprocess
 import sys
@@ -27,12 +26,17 @@ import shardsim.torch
 
 GIB = 1 << 30
 TOKENS = 4096
+#: A child's peak memory starts from its parent's, so a small process stands between this one and the command.
+MEASURED = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print([used.ru_utime + used.ru_stime, used.ru_maxrss << 10])"""
 #: The dim on which tensor parallelism cuts a weight; the others stay whole.
 SPLITS = {"o_proj": 1, "down_proj": 1, "_proj": 0, "lm_head": 0, "embed_tokens": 0}
 
 
-def export_step(layers: int, sizes: list[int], linked: bool) -> dict[str, Any]:
-    """Forward, backward and AdamW, with all placements free. The batch has one sequence for each rank."""
+def export_step(layers: int, sizes: list[int], batch: int, linked: bool) -> dict[str, Any]:
+    """Forward, backward and AdamW, with all placements free."""
     config = transformers.LlamaConfig(
         vocab_size=128256,
         hidden_size=4096,
@@ -44,7 +48,7 @@ def export_step(layers: int, sizes: list[int], linked: bool) -> dict[str, Any]:
     )
     with torch.device("meta"):
         model = transformers.LlamaForCausalLM(config).to(torch.bfloat16)  # type: ignore[no-untyped-call,arg-type]
-        tokens = torch.zeros(math.prod(sizes), TOKENS, dtype=torch.long)
+        tokens = torch.zeros(batch, TOKENS, dtype=torch.long)
     optimizer = torch.optim.AdamW(model.parameters(), foreach=False)
 
     def step(tokens: torch.Tensor) -> None:
@@ -119,29 +123,24 @@ def command(folder: Path, name: str, scenario: dict[str, Any], *arguments: str) 
     path = folder / f"{name}.json"
     path.write_text(json.dumps(scenario))
     start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", "shardsim", *arguments, str(path), "--json"], stdout=subprocess.PIPE
-    ) as process:
-        assert process.stdout is not None
-        row: dict[str, Any] = json.loads(process.stdout.read())
-        usage = os.wait4(process.pid, 0)[2]
-    return row | {
-        "wall": time.perf_counter() - start,
-        "cpu": usage.ru_utime + usage.ru_stime,
-        "rss": usage.ru_maxrss << 10,
-    }
+    words = [sys.executable, "-c", MEASURED, sys.executable, "-m", "shardsim", *arguments, str(path), "--json"]
+    printed, used = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()
+    row: dict[str, Any] = json.loads(printed)
+    cpu, rss = json.loads(used)
+    return row | {"wall": time.perf_counter() - start, "cpu": cpu, "rss": rss}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=32)
     parser.add_argument("--mesh", default="8x8")
+    parser.add_argument("--batch", type=int, help="sequences of 4,096 tokens; by default one for each rank")
     parser.add_argument("--linked", action="store_true", help="give the axes links, so that time is minimised")
     parser.add_argument("--flops", help="a rank's operations a second, for one more plan, in 80 GiB")
     parser.add_argument("--save", type=Path, help="keep the scenarios in this folder")
     options = parser.parse_args()
     sizes = [int(size) for size in options.mesh.split("x")]
-    free = export_step(options.layers, sizes, options.linked)
+    free = export_step(options.layers, sizes, options.batch or math.prod(sizes), options.linked)
     key, unit, scale = ("estimated_seconds", "s", 1) if options.linked else ("traffic", "GiB", GIB)
     axes = len(sizes)
     layouts = {"FSDP": ["fsdp"] * axes, "TP": ["tp"] * axes, "both": ["fsdp"] * (axes - 1) + ["tp"]}
