@@ -13,10 +13,10 @@ include(cmake/layers.cmake)
 
 # Each layer may use only those before it.
 shardsim_layer(tensor fmt::fmt PkgConfig::xxHash Threads::Threads)
-shardsim_layer(collectives shardsim_tensor MPI::MPI_C)
+shardsim_layer(collectives shardsim_tensor ${CMAKE_DL_LIBS})
 shardsim_layer(propagator shardsim_collectives)
 shardsim_layer(ops shardsim_propagator PkgConfig::OpenBLAS)
-shardsim_layer(sim shardsim_ops Boost::context yaml-cpp nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+shardsim_layer(sim shardsim_ops Boost::context yaml-cpp nlohmann_json::nlohmann_json)
 
 # One shared library holds all layers, so that the command, plugins and Python share one registry.
 add_library(shardsim SHARED)
@@ -29,6 +29,13 @@ target_include_directories(shardsim PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_D
 set_target_properties(shardsim PROPERTIES SOVERSION ${PROJECT_VERSION})
 target_compile_features(shardsim PUBLIC cxx_std_20)
 target_link_options(shardsim PRIVATE LINKER:-Bsymbolic-functions,--exclude-libs,libopenblas.a)
+
+# Only this module links MPI. The library loads it under a launcher, and so runs where there is no MPI.
+add_library(shardsim_mpi MODULE collectives/mpi/transport.cpp)
+target_link_libraries(shardsim_mpi PRIVATE shardsim MPI::MPI_C)
+set_target_properties(shardsim_mpi PROPERTIES OUTPUT_NAME shardsim-mpi-${PROJECT_VERSION})
+set_source_files_properties(collectives/job_transport.cpp PROPERTIES
+  COMPILE_DEFINITIONS SHARDSIM_MPI_MODULE="$<TARGET_FILE_NAME:shardsim_mpi>")
 
 add_subdirectory(cli)
 if(SHARDSIM_PYTHON)

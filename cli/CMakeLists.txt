@@ -9,5 +9,6 @@ target_compile_definitions(shardsim_commands PUBLIC SHARDSIM_VERSION="${PROJECT_
 set_target_properties(shardsim_commands PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_executable(shardsim_cli main.cpp)
+add_dependencies(shardsim_cli shardsim_mpi)
 target_link_libraries(shardsim_cli PRIVATE shardsim_allocator shardsim_commands)
 set_target_properties(shardsim_cli PROPERTIES OUTPUT_NAME shardsim RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -9,6 +9,8 @@ file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INS
 set_target_properties(shardsim_cli PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_command})
 install(TARGETS shardsim EXPORT shardsim INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${headers})
 install(TARGETS shardsim_cli)
+set_target_properties(shardsim_mpi PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS shardsim_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/shardsim/shardsim.hpp DESTINATION ${headers})
 # A header is private unless it is listed there, and one that has been released stays; see docs/compatibility.md.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/installed-headers.txt)

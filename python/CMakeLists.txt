@@ -4,6 +4,7 @@ find_package(pybind11 2.10 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 Python_add_library(shardsim_python MODULE WITH_SOABI ${sources})
 target_link_libraries(shardsim_python PRIVATE shardsim_commands pybind11::headers)
+add_dependencies(shardsim_python shardsim_mpi)
 set_target_properties(shardsim_python PROPERTIES OUTPUT_NAME _engine CXX_VISIBILITY_PRESET hidden)
 # With RPATH and not RUNPATH, the interpreter's own search path applies too. A conda environment then supplies its
 # C++ library, where the system's older one would be loaded first and break `import torch`.
@@ -12,11 +13,7 @@ foreach(target shardsim_python shardsim)
 endforeach()
 
 if(SKBUILD)
-  # The wheel keeps the module, the library and the command side by side in the package.
-  set_target_properties(shardsim_python shardsim_cli PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS shardsim_python shardsim_cli DESTINATION shardsim COMPONENT python)
-  install(FILES $<TARGET_FILE:shardsim> DESTINATION shardsim RENAME $<TARGET_SONAME_FILE_NAME:shardsim> COMPONENT python)
-  install(FILES ${OpenBLAS_NOTICE} DESTINATION shardsim RENAME OpenBLAS-copyright COMPONENT python OPTIONAL)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
 else()
   # The same package in the build tree, for PYTHONPATH=build/python.
   target_compile_definitions(shardsim_cli PRIVATE SHARDSIM_INTERPRETER="${Python_EXECUTABLE}")

@@ -4,8 +4,7 @@
 #include <cstring>
 #include <exception>
 
-#include "collectives/launcher.hpp"
-#include "collectives/transport.hpp"
+#include "collectives/mpi/module.hpp"
 #include "tensor/error.hpp"
 
 namespace shardsim {
@@ -35,7 +34,6 @@ bool mpi_ended() {
   return ended != 0;
 }
 
-/// `Open MPI v4.1.4`
 std::string library_name() {
   char text[MPI_MAX_LIBRARY_VERSION_STRING] = {};
   int length = 0;
@@ -108,27 +106,11 @@ class MpiTransport final : public Transport {
   std::vector<int> expected_;
 };
 
+std::unique_ptr<Transport> join() { return std::make_unique<MpiTransport>(); }
+
+bool is_running() { return mpi_started() && !mpi_ended(); }
+
 }  // namespace
-
-bool mpi_is_running() { return mpi_started() && !mpi_ended(); }
-
-std::unique_ptr<Transport> job_transport() {
-  if (!launched_by_mpi()) return single_process_transport();
-  const Launch launch = launch_in_environment();
-  std::unique_ptr<Transport> world = std::make_unique<MpiTransport>();
-  const int joined = world->processes();
-  // Under a launcher that it does not understand, MPI makes each process a world of its own.
-  if (launch.processes > 0 ? launch.processes == joined : launch.process < joined) return world;
-  world.reset();
-  reject(
-      "a launcher started several processes ({}), but MPI joins {}; use the mpirun of {}, which shardsim "
-      "was built with, or srun --mpi=pmix. To run alone, set OMPI_COMM_WORLD_SIZE=1",
-      launch.evidence, joined, library_name());
-}
-
 }  // namespace shardsim
 
-#ifdef __SANITIZE_ADDRESS__
-/// Open MPI leaks from modules that it has unloaded by then, so no suppression could name them.
-extern "C" int __lsan_is_turned_off() { return shardsim::launched_by_mpi() ? 1 : 0; }
-#endif
+const shardsim::MpiModule shardsim_mpi_module{shardsim::join, shardsim::is_running, shardsim::library_name};
