@@ -108,7 +108,9 @@ class Op:
         assert self.kernel is not None
         values = _convert(arguments, tensor, self.arrays.constant)
         try:
-            result = self._apply(self.kernel, values)
+            # The checker's values are meant to overflow and divide by zero.
+            with np.errstate(all="ignore"):
+                result = self._apply(self.kernel, values)
         except Refusal:
             raise
         except Exception as error:
@@ -125,8 +127,7 @@ class Op:
     def _infer(self, arguments: list[Any], _key: int) -> list[Tensor | None]:
         if self.shapes:
             return _flatten(self._describe(self.shapes, arguments))
-        with np.errstate(all="ignore"):
-            return self._compute(arguments, self.arrays.ones)
+        return self._compute(arguments, self.arrays.ones)
 
     def _list_rules(self, arguments: list[Any]) -> list[str]:
         listed = self._describe(self.rules, arguments) if callable(self.rules) else self.rules
