@@ -144,7 +144,7 @@ class Splitter {
  private:
   bool fits(double term) const { return bounds_.contain(term) && held_as(term, dtype_) == term; }
 
-  double next_term() { return numbers_.held(numbers_.next() * scale_); }
+  double next_term() { return scale_ == 1 ? numbers_.next() : numbers_.held(numbers_.next() * scale_); }
 
   void split_bits(int64_t value) {
     const Reduction reduction = pending_.reduction;

@@ -17,6 +17,10 @@ Flavour draw_far_flavour(Random& random) {
 
 double held_as(double value, DType dtype) {
   if (dtype == DType::float32) return static_cast<float>(value);
+  // Most drawn numbers are small integers or have few bits, and a cast is slow.
+  const double eighths = 8 * value;
+  if (is_half(dtype) && std::abs(eighths) <= 256 && eighths == std::trunc(eighths)) return value;
+  if (is_integer(dtype) && value >= 0 && value <= 127 && value == std::trunc(value)) return value;
   return dtype == DType::float64 ? value : Scalar(value).cast(dtype).to_double();
 }
 
@@ -34,7 +38,8 @@ double Numbers::held(double value) const {
   if (dtype_ == DType::boolean) return value > 0 ? 1 : 0;
   if (!is_floating(dtype_)) value = std::copysign(std::ceil(std::abs(value)), value);
   if (bounds_.low == 0) value = std::abs(value);
-  return held_as(std::clamp(value, bounds_.low, bounds_.high), dtype_) + 0.0;
+  value = std::clamp(value, bounds_.low, bounds_.high) + 0.0;
+  return is_floating(dtype_) ? held_as(value, dtype_) + 0.0 : value;
 }
 
 double Numbers::raw(Flavour flavour) {

@@ -74,8 +74,12 @@ std::string unchecked_text(const std::vector<Unchecked>& unchecked) {
   return text;
 }
 
-Outcome outcome_of(const ScenarioResult& result, const std::string& repeat_command) {
-  Outcome outcome{row_of(result, repeat_command), to_json(result) + '\n'};
+Outcome outcome_of(const ScenarioResult& result, const std::string& repeat_command, const ReportOptions& options) {
+  Outcome outcome{row_of(result, repeat_command)};
+  // For a small scenario, its JSON costs a tenth as much as its run.
+  if (options.json || options.collect || options.also_unchecked || options.fail_unchecked) {
+    outcome.json = to_json(result) + '\n';
+  }
   const Row& row = outcome.row;
   const std::string name = printable(result.name);
   if (result.status == Status::invalid) {
@@ -103,11 +107,11 @@ bool Report::add(Outcome outcome) { return take(std::move(outcome), true); }
 void Report::recall(Outcome outcome) { take(std::move(outcome), false); }
 
 void Report::add(const ScenarioResult& result, std::optional<uint64_t> schedule) {
-  take(outcome_of(result, repeat_command(result, schedule)), true, &result);
+  take(outcome_of(result, repeat_command(result, schedule), options_), true, &result);
 }
 
 void Report::recall(const ScenarioResult& result) {
-  take(outcome_of(result, repeat_command(result, {})), false, &result);
+  take(outcome_of(result, repeat_command(result, {}), options_), false, &result);
 }
 
 void Report::pass_over(Document::State why) {

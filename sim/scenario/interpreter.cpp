@@ -128,14 +128,19 @@ std::vector<std::vector<std::string>> last_uses(const Program& program, const st
 }
 
 std::vector<bool> results_read(const Program& program) {
-  const std::vector<std::vector<std::string>> unused = last_uses(program, {});
   std::vector<bool> is_read(program.size());
-  for (size_t index = 0; index < program.size(); ++index) {
+  std::unordered_set<std::string> needed;
+  std::vector<std::string> read;
+  for (size_t index = program.size(); index-- > 0;) {
+    read.clear();
     for (const Statement* statement : statements_of(program[index])) {
-      for (const std::string& name : statement->targets) {
-        if (std::find(unused[index].begin(), unused[index].end(), name) == unused[index].end()) is_read[index] = true;
-      }
+      collect_names(statement->value, read);
+      for (const std::string& name : statement->targets) is_read[index] = is_read[index] || needed.contains(name);
     }
+    if (!program[index].condition) {
+      for (const std::string& target : program[index].statement.targets) needed.erase(target);
+    }
+    needed.insert(read.begin(), read.end());
   }
   return is_read;
 }

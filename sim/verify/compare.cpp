@@ -87,31 +87,40 @@ std::optional<Difference> summarise(const std::vector<Suspect>& suspects, const 
   return difference;
 }
 
-/// Some row-major positions; all those of a small tensor.
-std::vector<int64_t> sample_positions(int64_t count) {
-  constexpr int64_t kSamples = 63;
-  std::vector<int64_t> positions;
-  for (int64_t i = 0; i < std::min(count, kSamples); ++i)
-    positions.push_back(count <= kSamples ? i : static_cast<int64_t>(mix(0, i) % count));
-  return positions;
+constexpr int64_t kSamples = 63;
+
+/// The row-major position of a sampled element. Those of a small tensor are all its elements.
+int64_t sample_position(int64_t sample, int64_t count) {
+  return count <= kSamples ? sample : static_cast<int64_t>(mix(0, sample) % count);
 }
 
-/// The sizes of some finite elements, in ascending order.
-std::vector<double> sample_sizes(const Tensor& tensor) {
-  std::vector<double> sizes;
-  for (const int64_t position : sample_positions(tensor.numel())) {
-    const double size = std::abs(tensor.at(position).to_double());
-    if (std::isfinite(size)) sizes.push_back(size);
+/// Of some finite elements; zero if there are none.
+struct SampledSizes {
+  double median = 0;
+  double largest = 0;
+};
+
+SampledSizes sample_sizes(const Tensor& tensor) {
+  const float* floats = tensor.dtype() == DType::float32 && tensor.is_contiguous() ? tensor.data<float>() : nullptr;
+  double sizes[kSamples];
+  double* end = sizes;
+  for (int64_t sample = 0; sample < std::min(tensor.numel(), kSamples); ++sample) {
+    const int64_t position = sample_position(sample, tensor.numel());
+    const double size = std::abs(floats != nullptr ? floats[position] : tensor.at(position).to_double());
+    if (std::isfinite(size)) *end++ = size;
   }
-  std::sort(sizes.begin(), sizes.end());
-  return sizes;
+  if (end == sizes) return {};
+  double* middle = sizes + (end - sizes - 1) / 2;
+  std::nth_element(sizes, middle, end);
+  return {*middle, *std::max_element(middle, end)};
 }
 
 /// Whether most elements that are not zero may be off by their whole size.
 bool swamps(const Tensor& want, FunctionRef<double(int64_t position, double size)> allowed) {
   constexpr int kClearLead = 4;
   int balance = 0;
-  for (const int64_t position : sample_positions(want.numel())) {
+  for (int64_t sample = 0; sample < std::min(want.numel(), kSamples); ++sample) {
+    const int64_t position = sample_position(sample, want.numel());
     const double size = std::abs(want.at(position).to_double());
     if (std::isfinite(size) && size > 0) balance += allowed(position, size) >= size ? 1 : -1;
     if (balance == -kClearLead) break;
@@ -212,8 +221,7 @@ std::vector<Suspect> suspect_floats(const WholeCall& call, int output, const Ass
   // Errors of a long sum follow the size of its terms, not of their total.
   const double growth = call.accumulates ? error_growth(call.inputs, want) : 1;
   const double summing = cancels ? 4 * compute_rounding * growth : 0;
-  const std::vector<double> sizes = sample_sizes(got.magnitude.defined() ? got.magnitude : want);
-  const double median = sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 2];
+  const auto [median, largest] = sample_sizes(got.magnitude.defined() ? got.magnitude : want);
   // Integers cannot be nudged to show cancellation, but as terms they are at least one in size.
   const double typical = call.accumulates && only_integers(call.inputs) ? std::max(median, 1.0) : median;
   // Three roundings of eight bits would be a third of the value, so these may be off by one step, and only in a sum.
@@ -228,7 +236,7 @@ std::vector<Suspect> suspect_floats(const WholeCall& call, int output, const Ass
                         (call.accumulates ? compute_rounding * growth : 0) +
                             (call.rounds_unseen ? 2 * coarsest_rounding(call, want) : 0));
     // As in log(1 + tiny), a small result may carry the rounding of a term near one.
-    const double floor = call.accumulates && !sizes.empty() ? 4 * compute_rounding * std::min(1.0, sizes.back()) : 0;
+    const double floor = call.accumulates ? 4 * compute_rounding * std::min(1.0, largest) : 0;
     excuse_by_sensitivity(suspects, *sensitivity, floor);
   }
   if (vague == nullptr || !suspects.empty()) return suspects;
