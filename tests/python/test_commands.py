@@ -117,7 +117,8 @@ with open(os.environ["OMPI_COMM_WORLD_RANK"], "w") as file:
 """)
     done = python("job.py", processes=2)
     assert done.returncode == 0, done.stderr
-    assert (tmp_path / "0").read_text() == "['pass', 'fail', 'pass'] [2]\n"
+    # The judge, on process 0, tries a user's rule again on every rank's piece.
+    assert (tmp_path / "0").read_text() == "['pass', 'fail', 'pass'] [1, 2]\n"
     assert (tmp_path / "1").read_text() == "['pass', 'fail', 'pass'] [1]\n"
 
 

@@ -53,7 +53,7 @@ def test_session_prints_what_is_shown(text):
 
 @pytest.mark.parametrize("text", blocks("python", r"^import shardsim"))
 def test_python_example_runs(text, python, tmp_path):
-    if "import torch" in text and importlib.util.find_spec("torch") is None:
+    if re.search(r"^import .*torch", text, re.M) and importlib.util.find_spec("torch") is None:
         pytest.skip("this example needs PyTorch")
     calls = "".join(f"{name}()\n" for name in re.findall(r"^def (test_\w+)", text, re.M))
     (tmp_path / "example.py").write_text(text + calls)
