@@ -7,8 +7,8 @@ set_target_properties(shardsim_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS shardsim shardsim_python shardsim_cli RUNTIME_DEPENDENCY_SET needed
         LIBRARY ${wheel} NAMELINK_SKIP RUNTIME ${wheel})
 install(TARGETS shardsim_mpi ${wheel})
-install(RUNTIME_DEPENDENCY_SET needed LIBRARY ${wheel}
-        PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+install(RUNTIME_DEPENDENCY_SET needed PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so"
+        LIBRARY ${wheel})
 
 # Their licences ask that binaries carry their notices.
 file(GLOB boost_notices /usr/share/doc/libboost-context1.*-dev/copyright)
