@@ -3,6 +3,9 @@
 
 #include "sim/plan/splicing.hpp"
 
+// g++ 12 takes the empty optionals in Boost.Graph's edge iterators for values that are read unset.
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+
 #include <algorithm>
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/boykov_kolmogorov_max_flow.hpp>
