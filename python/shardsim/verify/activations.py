@@ -7,7 +7,6 @@ itself. It tells where a fault that is certain has entered.
 from __future__ import annotations
 
 import collections
-import dataclasses
 import enum
 import functools
 import itertools
@@ -34,8 +33,8 @@ from .values import (
 
 Side = Literal["inputs", "outputs"]
 Periods = Mapping[int, Period]
-#: The reference's number for the model, the module's name there, and whether the pass trains.
-Key = tuple[int, str, bool]
+#: The reference's number for the model, the module's name there, whether the pass trains, and the turn or 0.
+Key = tuple[int, str, bool, int]
 #: From a rank, a model and a module's name there, to the reference's model and name.
 Renamings = dict[tuple[int, int, str], tuple[int, str]]
 
@@ -114,15 +113,16 @@ def _renamed(names: Renamings, rank: int, call: ModuleCall) -> tuple[int, str]:
     return call.model, call.name
 
 
-def _by_module(periods: Periods, names: Renamings) -> dict[Key, list[Seen]]:
+def _by_module(periods: Periods, names: Renamings, apart: set[Key]) -> dict[Key, list[Seen]]:
     found: dict[Key, list[Seen]] = {}
     for rank, period in sorted(periods.items()):
         turns: collections.Counter[Key] = collections.Counter()
         seen: list[tuple[Key, Seen]] = []
         for call in period.calls:
-            key = *_renamed(names, rank, call), call.trains
+            key = *_renamed(names, rank, call), call.trains, 0
             one = Seen(rank, turns[key], call, None if call.parent is None else seen[call.parent][0])
             turns[key] += 1
+            key = (*key[:3], one.turn) if key in apart else key
             if call.parent is not None:
                 parent = seen[call.parent][1]
                 parent.first, parent.last = parent.first or key, key
@@ -371,44 +371,22 @@ class Passes:
 
 
 def passes_of(
-    launches: list[Periods], links: list[Link], roundoff: float, other_roundoff: float
+    launches: list[Periods], links: list[Link], roundoffs: tuple[float, float], by_turn: bool = False
 ) -> tuple[Passes, Passes]:
-    """Those that train, and the others."""
-    ours, theirs, twins = (_by_module(periods, {} if i else _renamings(links)) for i, periods in enumerate(launches))
+    """Those that train, and the others.
+
+    With `by_turn`, each call of a module stands alone, where all ranks call it as often as the reference does.
+    """
+    names = [_renamings(links), {}, {}]
+    ours, theirs, twins = (_by_module(periods, renamings, set()) for periods, renamings in zip(launches, names))
+    if by_turn:
+        counts = {key: collections.Counter(one.rank for one in ours.get(key, ())) for key in theirs}
+        apart = {key for key, calls in theirs.items() if set(counts[key].values()) == {calls[-1].turn + 1}}
+        ours, theirs, twins = (_by_module(periods, renamings, apart) for periods, renamings in zip(launches, names))
     groups = _partitions(launches[0])
     modules = [
-        Module(key, [ours[key], calls, twins.get(key, [])], roundoff if key[2] else other_roundoff, groups)
+        Module(key, [ours[key], calls, twins.get(key, [])], roundoffs[not key[2]], groups)
         for key, calls in theirs.items()
         if key in ours
     ]
     return Passes([m for m in modules if m.key[2]]), Passes([m for m in modules if not m.key[2]])
-
-
-def one_by_one(launches: list[Periods], links: list[Link], roundoff: float, trains: bool) -> Iterator[Passes]:
-    """Where all ranks call the model equally often, each of those passes by itself, while they get the same data.
-
-    A model that is fed its own output gets a wrong input long after the fault has struck.
-    """
-
-    def split(period: Period) -> list[Period]:
-        starts = [i for i, call in enumerate(period.calls) if call.parent is None]
-        return [
-            Period(
-                calls=[
-                    dataclasses.replace(call, parent=None if call.parent is None else call.parent - start)
-                    for call in period.calls[start:end]
-                ],
-                groups=period.groups,
-            )
-            for start, end in zip(starts, [*starts[1:], len(period.calls)])
-            if period.calls[start].trains == trains and (period.calls[start].model, period.calls[start].name) == (0, "")
-        ]
-
-    parts = [{rank: split(period) for rank, period in periods.items()} for periods in launches]
-    counts = {len(passes) for launch in parts for passes in launch.values()}
-    for turn in range(counts.pop() if len(counts) == 1 and counts != {1} else 0):
-        single: list[Periods] = [{rank: passes[turn] for rank, passes in launch.items()} for launch in parts]
-        passes = passes_of(single, links, roundoff, roundoff)[not trains]
-        if not passes.data or passes.data[0].status != Status.RIGHT:
-            return
-        yield passes

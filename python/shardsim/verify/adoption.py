@@ -31,10 +31,13 @@ def hand_over(links: Links, records: Records, fresh: set[Counterpart], insists: 
     alike = [link for link in drawn if link.located and link.covered and link.counterpart.is_random]
     takes_over = not (insists and alike)
     for link in links.links:
-        sites = link.sites
+        sites, held = link.sites, link.pieces
         differs = not link.located or (not link.covered and link.counterpart.is_random)
         if differs and link in drawn and takes_over and not link.holdings[0].record.is_loose:
             sites = tile(link.counterpart.before.shape, link.pieces)
+            if not all(sites) and not alike:  # Ranks with one seed draw equal shards.
+                held = [piece for piece in link.pieces for _ in piece.ranks]
+                sites = tile(link.counterpart.before.shape, held)
             is_cut = any(piece.tensor.shape != link.counterpart.before.shape for piece in link.pieces)
             conflicts = not is_cut and len({piece.digest for piece in link.pieces}) > 1
             if conflicts or not all(sites) or _never_set(link):
@@ -43,7 +46,7 @@ def hand_over(links: Links, records: Records, fresh: set[Counterpart], insists: 
             handover.guessed += [link.counterpart.name] if is_cut else []
         elif not link.located:
             continue
-        pieces = [piece.engine for piece in link.pieces]
+        pieces = [piece.engine for piece in held]
         whole = to_torch(_engine.overlay(to_engine(link.counterpart.before), pieces, sites))
         if not whole.equal(link.counterpart.before):
             _deal(whole, link.counterpart, records, handover)

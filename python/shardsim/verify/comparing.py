@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from . import blame
-from .activations import Module, Passes, Periods, Status, one_by_one, passes_of
+from .activations import Module, Passes, Periods, Status, passes_of
 from .adoption import hand_over
 from .holdings import Counterpart, Holding, Records, counterparts_of
 from .linking import Link, Linker, Links
@@ -78,7 +78,7 @@ class Comparison:
         links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
         roundoff = _roundoff(ours, theirs)
         later = max(period.later_roundoff for periods in (ours, theirs) for period in periods.values())
-        training, evaluation = passes_of(launches, links.links, roundoff, max(roundoff, later))
+        training, evaluation = passes_of(launches, links.links, (roundoff, max(roundoff, later)))
         self._note_layouts(links)
         if found := self._compare_start(links, ours):
             return found
@@ -119,8 +119,12 @@ class Comparison:
     def _in_forward(launches: list[Periods], links: Links, passes: Passes, roundoff: float) -> Finding | None:
         if (found := blame.in_forward(passes)) is None:
             return None
-        singly = one_by_one(launches, links.links, roundoff, trains=passes.modules[0].key[2])
-        return next(filter(None, map(blame.in_forward, singly)), found)
+        if all(module.latest.turn == 0 for module in passes.modules):
+            return found
+        # A module that is fed its own output gets a wrong input long after the fault has struck.
+        by_turn = passes_of(launches, links.links, (roundoff, roundoff), by_turn=True)[not passes.modules[0].key[2]]
+        is_aligned = by_turn.data and by_turn.data[0].status == Status.RIGHT
+        return (blame.in_forward(by_turn) if is_aligned else None) or found
 
     def _compare_start(self, links: Links, ours: Periods) -> Finding | None:
         """Weights that are not the reference's before the step."""
@@ -131,6 +135,7 @@ class Comparison:
         ]
         fresh = [link for link in weights if link.counterpart.name not in self._trained]
         gaps = [link for link in fresh if not link.covered and link.counterpart.is_random and not stale]
+        gaps = [link for link in gaps if link.counterpart.name not in self._guessed]
         wrong = [link for link in weights if not link.located or link in gaps]
         if not wrong:
             return None
