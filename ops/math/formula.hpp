@@ -26,9 +26,15 @@ struct Formula {
   BlockLoop complex128 = nullptr;
 };
 
-/// Joins a formula for floats with one for integers, or for complex numbers.
-constexpr Formula operator|(const Formula& real, const Formula& other) {
-  return {real.float32, real.float64, other.int64 != nullptr ? other.int64 : real.int64, other.complex128};
+/// A type of its own, since under the sanitizers g++ cannot compare a function's address with null in a constant.
+struct ComplexFormula : Formula {};
+
+constexpr Formula operator|(const Formula& floats, const Formula& integers) {
+  return {floats.float32, floats.float64, integers.int64};
+}
+
+constexpr Formula operator|(const Formula& real, const ComplexFormula& complex) {
+  return {real.float32, real.float64, real.int64, complex.complex128};
 }
 
 namespace detail {
@@ -93,8 +99,8 @@ constexpr Formula on_integers(F /*element*/) {
 }
 
 template <class F>
-constexpr Formula on_complex(F /*element*/) {
-  return {.complex128 = detail::loop<F, std::complex<double>>()};
+constexpr ComplexFormula on_complex(F /*element*/) {
+  return {{.complex128 = detail::loop<F, std::complex<double>>()}};
 }
 
 /// For all real dtypes, where no integer can overflow.
