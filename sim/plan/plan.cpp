@@ -236,19 +236,15 @@ class ProgramPlanner {
     if (plan_.lower_bound >= best_.cost * (1 - kOptimalShare)) plan_.lower_bound = best_.cost;
     if (!fits(best_)) {
       plan_.status = Status::infeasible;
-      plan_.message =
-          fmt::format("no plan was found that fits in {}; the smallest needs {} ({} bytes)",
-                      format_bytes(*options_.fit), format_bytes(best_.figures.peak_memory), best_.figures.peak_memory);
+      plan_.message = fmt::format(
+          "no plan was found that fits in {}{} needs {} ({} bytes)", format_bytes(*options_.fit),
+          plan_.ran_out_of_time ? " before the time limit (see --time-limit); the smallest so far" : "; the smallest",
+          format_bytes(best_.figures.peak_memory), best_.figures.peak_memory);
     }
     plan_.figures = best_.figures;
     plan_.by_axis = std::move(best_.by_axis);
     plan_.added_lines = static_cast<int>(best_.scenario.program.size() - scenario_.program.size());
     plan_.scenario = std::move(best_.scenario);
-    // A ceiling on the original's traffic cannot bind a plan that pays for memory or time with it.
-    if (std::optional<int64_t>& ceiling = plan_.scenario.expect.max_traffic;
-        ceiling && (options_.fit || plan_.minimises_time)) {
-      ceiling = std::max(*ceiling, plan_.figures.cost.traffic);
-    }
     return std::move(plan_);
   }
 

@@ -1,5 +1,7 @@
 #include "sim/plan/plan_outcome.hpp"
 
+#include <algorithm>
+
 #include "sim/report/terminal.hpp"
 #include "sim/scenario/fields.hpp"
 #include "sim/scenario/text.hpp"
@@ -129,7 +131,13 @@ Outcome plan_record(const Record& record, const Registry& registry, const PlanRe
     document.root = without_any(document.root, options.free_inputs);
     const std::optional<Scenario> scenario = read_scenario(document, registry, request.reading);
     if (!scenario) return;
-    const ProgramPlan plan = plan_program(*scenario, registry, options);
+    ProgramPlan plan = plan_program(*scenario, registry, options);
+    const bool is_resized = !request.reading.mesh_sizes.empty();
+    // A ceiling on the original's traffic binds neither another mesh, nor a plan that buys memory or time with it.
+    if (std::optional<int64_t>& ceiling = plan.scenario.expect.max_traffic;
+        ceiling && (is_resized || options.fit || plan.minimises_time)) {
+      ceiling = std::max(*ceiling, plan.figures.cost.traffic);
+    }
     json = plan_json(plan);
     outcome.text = to_text(plan, options.free_inputs, model_names(document.root));
     outcome.row.message = plan.message;
@@ -142,7 +150,7 @@ Outcome plan_record(const Record& record, const Registry& registry, const PlanRe
     }
     if (request.format == ScenarioFormat::yaml) outcome.scenarios = "---\n" + to_yaml(plan.scenario);
     if (request.format != ScenarioFormat::json && !request.embeds_scenario) return;
-    const Node planned = scenario_json(document.root, plan.scenario, !request.reading.mesh_sizes.empty());
+    const Node planned = scenario_json(document.root, plan.scenario, is_resized);
     if (request.format == ScenarioFormat::json) outcome.scenarios = to_json(planned) + '\n';
     if (request.embeds_scenario) json.set("scenario", planned);
   };

@@ -36,6 +36,8 @@ constexpr double kInertia = 0.3;
 /// This share of the prices is spread over all steps, so that no memory is wasted where it has no price yet.
 constexpr double kSpreadShare = 0.02;
 constexpr size_t kBlended = 6;
+/// At the full prices both plans cost the same, so a cut may give up a few layers' saving to avoid a dear seam.
+constexpr double kSplicingDiscounts[] = {1, 0.5};
 constexpr size_t kMaxBranchedNodes = 120;
 
 double sum_of(const std::vector<double>& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
@@ -227,13 +229,16 @@ Candidate Search::best_blend(const std::vector<double>& limits) {
   const Candidate* fitting = nearest(true);
   const Candidate* cheaper = nearest(false);
   const double promised = ranked.front().first - dot(best_prices_, limits);
-  if (fitting == nullptr || cheaper == nullptr || cheaper->cost >= best.cost ||
-      best.cost <= promised * (1 + 2 * kPricingGap))
-    return best;
-  set_prices(best_prices_);
-  Candidate spliced = splice(model_, *fitting, *cheaper, limits, deadline_);
-  for (const Candidate* other : parents) spliced = blend(model_, spliced, *other, limits);
-  if (spliced.beats(best, limits)) best = std::move(spliced);
+  if (fitting == nullptr || cheaper == nullptr) return best;
+  for (const double discount : kSplicingDiscounts) {
+    if (cheaper->cost >= best.cost || best.cost <= promised * (1 + 2 * kPricingGap)) break;
+    std::vector<double> prices = best_prices_;
+    for (double& price : prices) price *= discount;
+    set_prices(prices);
+    Candidate spliced = splice(model_, *fitting, *cheaper, limits, deadline_);
+    for (const Candidate* other : parents) spliced = blend(model_, spliced, *other, limits);
+    if (spliced.beats(best, limits)) best = std::move(spliced);
+  }
   return best;
 }
 

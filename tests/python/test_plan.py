@@ -34,6 +34,14 @@ def test_a_plan_runs_and_costs_what_it_says():
     assert "only 'shardsim plan'" in shardsim.run(STEP)[0].reason
 
 
+def test_a_ceiling_on_traffic_binds_only_the_plans_that_it_was_written_for():
+    capped = STEP | {"expect": {"max_traffic": shardsim.plan(STEP)[0].traffic}}
+    assert shardsim.plan(capped)[0].scenario["expect"] == capped["expect"]
+    larger = shardsim.plan(capped, mesh=[4, 2])[0]
+    assert larger.traffic > capped["expect"]["max_traffic"]
+    shardsim.run(larger).require()
+
+
 def test_a_limit_that_nothing_meets_names_one_that_is_met():
     none = shardsim.plan(STEP, fit=16)[0]
     assert not none

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/builtin.hpp"
 #include "propagator/plain_tracer.hpp"
@@ -263,18 +264,25 @@ TEST(Plan, BeatsShardingByHandAtItsOwnMemoryAndFoldsTheLayers) {
   EXPECT_NE(outcome.text.find("w{"), std::string::npos) << outcome.text;
 }
 
-TEST(Plan, SpendsMemoryOnSomeLayersWhereItIsNotEnoughForAll) {
-  // Small activations, so that a seam costs little. Replicated, the step moves nothing.
+/// The traffic of a plan whose limit lies `share` of the way from the first smaller plan to the replicated one, which
+/// moves nothing, as a share of that smaller plan's.
+double traffic_between_two_plans(int batch, double share) {
   std::string step = training_step(64, "any");
-  step.replace(step.find("[R, R]"), 6, "any").replace(step.find("65536"), 5, "1024");
-  const auto figure = [](const Node& row, const char* key) { return row.find(key)->integer(""); };
+  step.replace(step.find("[R, R]"), 6, "any").replace(step.find("65536"), 5, std::to_string(batch));
+  const auto figure = [](const Node& row, const char* key) { return static_cast<double>(row.find(key)->integer("")); };
   const Node unlimited = parse_json(plan_outcome(step, {}).json);
   const Node& smaller = unlimited.find("trade_offs")->items("").at(0);
-  const int64_t halfway = (figure(unlimited, "peak_memory") + figure(smaller, "peak_memory")) / 2;
-  const Node row = parse_json(plan_outcome(step, {{.fit = halfway}}).json);
-  EXPECT_LE(figure(row, "peak_memory"), halfway);
-  EXPECT_LE(figure(row, "traffic"), figure(smaller, "traffic") * 6 / 10);
+  const double limit = std::lerp(figure(smaller, "peak_memory"), figure(unlimited, "peak_memory"), share);
+  const Node row = parse_json(plan_outcome(step, {{.fit = static_cast<int64_t>(limit)}}).json);
+  EXPECT_LE(figure(row, "peak_memory"), limit);
   EXPECT_LE(figure(row, "lower_bound"), figure(row, "traffic"));
+  return figure(row, "traffic") / figure(smaller, "traffic");
+}
+
+TEST(Plan, SpendsMemoryOnSomeLayersWhereItIsNotEnoughForAll) {
+  EXPECT_LE(traffic_between_two_plans(1024, 0.5), 0.6);
+  // With larger activations, the seam between two kinds of layer costs more.
+  EXPECT_LE(traffic_between_two_plans(2048, 0.25), 0.85);
 }
 
 TEST(Plan, PricesWorkAndShowsWhatLessMemoryCosts) {
@@ -296,6 +304,10 @@ TEST(Plan, GivesTheBestSoFarWhenTimeRunsOut) {
   EXPECT_TRUE(plan.ran_out_of_time);
   EXPECT_EQ(plan.figures.cost.traffic, plan.line_by_line.cost.traffic);
   EXPECT_EQ(plan.lower_bound, 0);
+
+  const ProgramPlan none = plan_text(training_step(2, "'S(0), S(1)'"), {.fit = 100, .time_limit = 1e-9});
+  EXPECT_EQ(none.status, PlanStatus::infeasible);
+  EXPECT_NE(none.message.find("before the time limit"), std::string::npos) << none.message;
 }
 
 TEST(Plan, SaysWhatItCannotPlan) {
