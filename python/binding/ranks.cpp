@@ -7,6 +7,7 @@
 #include "python/binding/binding.hpp"
 #include "python/binding/job.hpp"
 #include "sim/ranks/forked.hpp"
+#include "sim/ranks/heap.hpp"
 #include "sim/ranks/host.hpp"
 #include "sim/report/html_timeline.hpp"
 #include "sim/report/html_tree.hpp"
@@ -182,6 +183,7 @@ void bind_ranks(py::module_& module) {
                   message, traceback, to_place(place)});
       });
   module.def("host_ranks", &host);
+  module.def("keep_freed_memory", &keep_freed_memory);
   module.def("stack_signal", &stack_signal);
   module.def("job_process", [] { return processes().process(); });
   module.def("broadcast_number", [](int number) { return std::stoi(processes().broadcast(std::to_string(number))); });

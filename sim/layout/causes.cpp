@@ -204,12 +204,42 @@ std::vector<int> holders_of(const SitedPieces& held, const std::vector<int>& pie
   return {ranks.begin(), ranks.end()};
 }
 
+/// The groups that would make the reduction: each has one holder of every term at one site. None if they are unclear.
+std::set<std::set<int>> reducing_groups(const SitedPieces& held) {
+  using Terms = std::map<uint64_t, std::set<int>>;
+  std::map<std::vector<Shape>, Terms> by_site;
+  for (size_t i = 0; i < held.pieces.size(); ++i)
+    by_site[held.sites[i]->indices][digest(held.pieces[i])].insert(held.holders[i].begin(), held.holders[i].end());
+  std::set<std::set<int>> groups;
+  for (const auto& [site, terms] : by_site) {
+    std::vector<std::set<int>> here(terms.begin()->second.size());
+    for (const auto& [hash, holders] : terms) {
+      if (holders.size() != here.size()) return {};
+      auto group = here.begin();
+      for (const int rank : holders) (group++)->insert(rank);
+    }
+    if (here.empty() || here[0].size() < 2) return {};
+    groups.insert(here.begin(), here.end());
+  }
+  return groups;
+}
+
+std::string describe_reducers(const SitedPieces& held, const std::vector<int>& ranks) {
+  std::vector<std::string> names;
+  for (const std::set<int>& group : reducing_groups(held))
+    names.push_back(describe_ranks({group.begin(), group.end()}));
+  if (names.size() < 2) return describe_ranks(ranks);
+  if (names.size() == 2) return fmt::format("{} and over {}", names[0], names[1]);
+  return fmt::format("{} and over {} such groups", names[0], names.size() - 1);
+}
+
 /// The causes that all pieces share: a reduction that is missing, or a factor.
 std::optional<Diagnosis> common_cause(const Wanted& wanted, const SitedPieces& held, const std::vector<int>& ranks) {
   const Overlap overlap = overlap_of(held, wanted.numel());
+  const std::string over = describe_reducers(held, ranks);
   if (overlap.pieces_differ) {
-    if (fit_where_held(wanted, overlap.sums, overlap.held)) return not_reduced(false, describe_ranks(ranks));
-    if (fit_where_held(wanted, overlap.means, overlap.held)) return not_reduced(true, describe_ranks(ranks));
+    if (fit_where_held(wanted, overlap.sums, overlap.held)) return not_reduced(false, over);
+    if (fit_where_held(wanted, overlap.means, overlap.held)) return not_reduced(true, over);
   }
   // What is zero but for rounding has no multiples to speak of, and one element is some multiple of any other.
   if (fit_where_held(wanted, std::vector<double>(overlap.sums.size()), overlap.held)) return std::nullopt;
@@ -221,7 +251,7 @@ std::optional<Diagnosis> common_cause(const Wanted& wanted, const SitedPieces& h
   if (!overlap.pieces_differ) return std::nullopt;
   for (const Factor& factor : factors_of(wanted, overlap.sums, overlap.held)) {
     if (!telling(factor) || !fit_where_held(wanted.times(factor.value), overlap.sums, overlap.held)) continue;
-    const std::string text = fmt::format("{} when summed over {}", scaled_by(factor).text, describe_ranks(ranks));
+    const std::string text = fmt::format("{} when summed over {}", scaled_by(factor).text, over);
     return Diagnosis{Cause::missing_sum, text, {}, factor.value};
   }
   return std::nullopt;
@@ -271,7 +301,7 @@ Misfits misfits(const Wanted& wanted, const Tensors& pieces, const Sites& sites)
     bool fits = sites.at(i).has_value();
     if (fits) {
       check_site(*sites[i], pieces[i], wanted.numel());
-      const std::vector<double> values = pieces[i].to_doubles();
+      const Reals values(pieces[i]);
       sites[i]->all([&](int64_t in_piece, int64_t position) {
         const double got = values[in_piece];
         const double error = std::abs(got - wanted.at(position)) - wanted.allowance(position);

@@ -19,6 +19,21 @@ struct Closeness {
   double root_mean_square = INFINITY;
 };
 
+/// A tensor's elements in row-major order. Those of a dense float32 tensor, the usual large one, are read in place.
+class Reals {
+ public:
+  Reals() = default;
+  explicit Reals(const Tensor& tensor);
+
+  double operator[](int64_t position) const { return floats_ != nullptr ? floats_[position] : doubles_[position]; }
+  Reals times(double factor) const;
+
+ private:
+  Tensor owner_;
+  const float* floats_ = nullptr;
+  std::vector<double> doubles_;
+};
+
 /// A whole tensor, and how near a value must be to count as one of its elements. Positions are row-major.
 class Wanted {
  public:
@@ -29,7 +44,7 @@ class Wanted {
   int64_t numel() const { return whole_.numel(); }
   const Closeness& closeness() const { return closeness_; }
   double at(int64_t position) const { return values_[position]; }
-  double allowance(int64_t position) const { return allowances_.empty() ? 0 : allowances_[position]; }
+  double allowance(int64_t position) const { return has_allowances_ ? allowances_[position] : 0; }
 
   bool admits(int64_t position, double got) const {
     const double want = values_[position];
@@ -43,8 +58,9 @@ class Wanted {
  private:
   Tensor whole_;
   Closeness closeness_;
-  std::vector<double> values_;
-  std::vector<double> allowances_;
+  Reals values_;
+  Reals allowances_;
+  bool has_allowances_ = false;
 };
 
 }  // namespace shardsim

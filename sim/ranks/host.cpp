@@ -8,7 +8,7 @@
 #include <memory>
 #include <utility>
 
-#include "sim/ranks/heap_filler.hpp"
+#include "sim/ranks/heap.hpp"
 #include "sim/ranks/launch.hpp"
 #include "sim/ranks/referee.hpp"
 #include "sim/report/terminal.hpp"

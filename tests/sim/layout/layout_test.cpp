@@ -176,7 +176,7 @@ TEST(Causes, AtSites) {
     return diagnose(wanted, {pieces, sites, {{0}, {1}, {2}, {3}, {4}, {5}}}, earlier);
   };
   EXPECT_TRUE(misfits(wanted, deal(whole, "S(0) R"), sites).pieces.empty());
-  EXPECT_EQ(cause_of(deal(whole, "S(0) P(sum)")).text, "becomes right when summed over ranks 0-5");
+  EXPECT_EQ(cause_of(deal(whole, "S(0) P(sum)")).text, "becomes right when summed over ranks 0-2 and over ranks 3-5");
   EXPECT_EQ(cause_of(deal(whole, "S(0) P(avg)")).cause, Cause::missing_average);
   EXPECT_EQ(cause_of(deal(blend(4, whole), "S(0) R")).factor, 4);
   EXPECT_EQ(cause_of(deal(whole, "_S(0, 2) R")).cause, Cause::permuted);

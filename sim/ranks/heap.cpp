@@ -1,4 +1,4 @@
-#include "sim/ranks/heap_filler.hpp"
+#include "sim/ranks/heap.hpp"
 
 #include <malloc.h>
 #include <unistd.h>
@@ -26,6 +26,11 @@ HeapFiller::HeapFiller() {
 
 HeapFiller::~HeapFiller() {
   for (void* chunk : chunks_) std::free(chunk);
+}
+
+void keep_freed_memory() {
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
 }
 
 }  // namespace shardsim::ranks

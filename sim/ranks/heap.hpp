@@ -17,4 +17,8 @@ class HeapFiller {
   std::vector<void*> chunks_;
 };
 
+/// Has `malloc` keep all that is freed, in this process and those that it forks. Each step allocates what the last one
+/// did, and fresh pages would each cost a fault.
+void keep_freed_memory();
+
 }  // namespace shardsim::ranks
