@@ -41,6 +41,8 @@ def reasons(result):
         ("2 images unseeded", {}),
         ("2 experts", {"experts.3.0.weight": "R"}),
         ("2 sharded", {"0.weight": "S(0)"}),
+        ("4 distilled", {"last.weight": "S(1)"}),
+        ("3 served", {}),
         ("2 bare", {"params[0]": "S(1)"}),
     ],
 )
@@ -68,6 +70,9 @@ def test_right_launch_is_compared_and_passes(launch, layouts):
         ("2 images bias-not-averaged", "update", "4.bias", "missing-average"),
         ("2 images data-by-rank", "forward", "0", None),
         ("2 experts gate-gradient-not-summed", "backward", "gate.bias", "missing-sum"),
+        ("2 distilled student-not-summed", "forward", "last", "missing-sum"),
+        ("2 distilled teacher-gathered-backwards", "forward", "last", None),
+        ("2 served all-step step-skipped", "update", None, "stale"),
         ("2 bare summed-twice", "backward", "params[1]", "scaled"),
     ],
 )
@@ -101,6 +106,7 @@ def test_an_innocent_difference_is_only_listed(launch, reason):
         ("2 sharded wrong-rule", "wrong-result", "aten.cumsum.default"),
         ("2 sharded loss-declared-replicated", "replica-mismatch", "replicas differ"),
         ("2 decoder masks-by-rank", "replica-mismatch", "different masks"),
+        ("2 served all-step layers-dropped", "replica-mismatch", "drift apart"),
         ("2 images data-by-rank bias-not-averaged", "replica-mismatch", "`4.bias` drift apart"),
     ],
 )
@@ -109,6 +115,11 @@ def test_fault_needs_no_reference(launch, kind, words):
     assert result.failure, str(result)
     assert result.failure.kind == kind
     assert words in result.failure.message
+
+
+def test_missing_sum_names_its_groups():
+    message = verify("4 distilled scale-not-summed", "--reference-ranks", "1").failure.message
+    assert "`scale` becomes right when summed over ranks 0-1 and over ranks 2-3" in message
 
 
 def test_reference_may_keep_the_data_parallel_ranks():

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from .activations import Module, Passes, Reading, Side, Status
+from .activations import Module, Passes, Periods, Reading, Side, Status
 from .protocol import Finding
 from .records import ModuleCall, Place
 from .updates import Outcome
@@ -66,6 +66,40 @@ def in_forward(passes: Passes) -> Finding | None:
             found.spoils = [one.name for one in modules[i:] if one.name and passes.output(one).status == Status.WRONG]
             return found
     return None
+
+
+def in_count_of_passes(periods: Periods, place: Place) -> Finding | None:
+    """Ranks with the same model, of which some went on to the next batch where the others took a step."""
+    counts: dict[int, list[int]] = {}
+    for rank, period in sorted(periods.items()):
+        passes = sum(call.parent is None and call.trains and call.model >= 0 for call in period.calls)
+        counts.setdefault(passes, []).append(rank)
+    models = {frozenset(weight.name for weight in period.weights) for period in periods.values()}
+    if len(counts) != 2 or len(models) > 1 or any(period.sends for period in periods.values()):
+        return None
+    (few, early), (many, late) = sorted(counts.items())
+    message = (
+        f"the ranks disagree about the optimizer's step: it follows forward pass {few} on {describe_ranks(early)}, "
+        f"but not before pass {many} on {describe_ranks(late)}"
+    )
+    return Finding("wrong-result", message, late, "update", None, None, *place, "stale")
+
+
+def in_loss_inputs(training: Passes, evaluation: Passes) -> Finding | None:
+    """The loss gives a wrong gradient. It may have read terms of a sum, or the wrong output of a frozen model."""
+    model = training.model
+    if model is None or model.gradients("outputs").status != Status.WRONG:
+        return None
+    output = training.output(model)
+    is_unreduced = _unreduced(model.reductions("outputs"), model.reductions("outputs", backward=True))
+    if output.status == Status.PENDING and output.mismatch and not output.is_scalar and is_unreduced:
+        found = _never_summed(training, training.modules[: training.modules.index(model)], model)
+        return found or finding("the model's output", output.mismatch, "forward", model.name, _inside(model))
+    trained = {module.key[0] for module in training.modules}
+    earlier = [m for m in evaluation.modules if m.key[0] not in trained or m.time("outputs") < model.time("outputs")]
+    if found := in_forward(Passes(earlier)):
+        found.details.append(("pass", "one without gradients, whose output the loss may use"))
+    return found
 
 
 def _hands_on(module: Module) -> bool:
@@ -220,11 +254,15 @@ def in_backward(passes: Passes, outcomes: list[Outcome], place: Place) -> Findin
             first = ordered[0]
         assert first.gradient is not None
         causes = {outcome.gradient and outcome.gradient.cause for outcome in ordered}
-        is_general = len(ordered) > 1 and len(causes) == 1 and (not odd or first.gradient.is_pending)
+        is_most = len(wrong) > max(1, len(ordered) // 2)
+        is_general = is_most and len(causes) == 1 and (not odd or first.gradient.is_pending)
         what = "every gradient" if is_general else f"the gradient of `{first.name}`"
         where = _inside(owners[first][0]) if owners[first] and not is_general else place
         found = finding(what, first.gradient, "backward", first.name, where)
         wrong.remove(first)
+        names = first.link.counterpart.record.names
+        if len({holding.record.name for holding in first.link.holdings} & set(names)) > 1:
+            found.details.append(("tied", f"{listed(names)} are one tensor in the reference, and separate ones here"))
     found.spoils = [outcome.name for outcome in wrong]
     found.details += [("spoils", listed(found.spoils))] if wrong else []
     return found
@@ -238,9 +276,7 @@ def in_update(outcomes: list[Outcome], place: Place) -> Finding:
     if mismatch.cause == "stale":
         mismatch = Mismatch("stale", "is missing", mismatch.ranks)
     elif mismatch.cause == "missing-sum" and not (first.gradient and first.gradient.cause == "missing-sum"):
-        text = (
-            "is spread over the ranks, each with its own share: a gather is missing, or comes too early"
-        )
+        text = "is spread over the ranks, each with its own share: a gather is missing, or comes too early"
         mismatch = Mismatch("stale", text, mismatch.ranks)
     what = f"the change of the buffer `{first.name}`" if first.is_buffer else f"the update of `{first.name}`"
     found = finding(what, mismatch, "forward" if first.is_buffer else "update", first.name, place)

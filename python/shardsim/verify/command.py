@@ -191,6 +191,7 @@ def _verify(request: Request, options: argparse.Namespace, out: TextIO, reports:
         from .launch import launch, preload
 
         preload()
+    _engine.keep_freed_memory()
     result = launch(request, alone=False)
     if report is None or result is None:
         return 0  # mpirun ends a job at its first failure, which must not come before the report.

@@ -98,7 +98,9 @@ class Comparison:
 
         if any(outcome.update or outcome.gradient_is_wrong for outcome in outcomes):
             self._require_likeness(launches, links, training, outcomes)
-            found = self._in_forward(launches, links, training, roundoff)
+            found = None if training.has_same_data else blame.in_count_of_passes(ours, place)
+            found = found or self._in_forward(launches, links, training, roundoff)
+            found = found or blame.in_loss_inputs(training, evaluation)
             found = found or blame.in_backward(training, outcomes, place) or blame.in_update(outcomes, place)
             self.compared = True
             return self._with_absent(found, links)

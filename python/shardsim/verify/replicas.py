@@ -97,6 +97,7 @@ class Replicas:
         self._proven: dict[Key, list[set[int]]] = {}
         self._latest: dict[int, Piece] = {}
         self._rounding = 0.0
+        self._by_gradient: dict[int, list[Holding]] = {}
 
     def watch(self, periods: Periods, holdings: list[Holding], step: int) -> None:
         by_name: dict[Key, list[Holding]] = {}
@@ -109,6 +110,10 @@ class Replicas:
             return
         size = max((size_of(holding.gradient.tensor) for holding in holdings if holding.gradient), default=0)
         self._rounding = LEAST_NUDGE * size
+        self._by_gradient = {}
+        for holding in () if all(holding.used for holding in holdings) else holdings:
+            if holding.gradient:
+                self._by_gradient.setdefault(holding.gradient.digest, []).append(holding)
         names = {rank: {(weight.model, weight.name) for weight in period.weights} for rank, period in periods.items()}
         drifts = [
             (key, *pair) for key, found in by_name.items() if (pair := self._pair(key, found, periods, names, step))
@@ -124,6 +129,8 @@ class Replicas:
         phase, message = "update", f"the replicas of `{key[1]}` drift apart {between}"
         if _differ(first.before, other.before):
             phase, why = "setup", "they start from different values; seed the ranks alike, or broadcast the weights"
+        elif crossed := self._crossed(first, other):
+            phase, why = "backward", f"only some ranks use it, and its gradient was reduced with that of `{crossed}`"
         elif first.record.rate != other.record.rate:
             why = f"their learning rates are {first.record.rate} and {other.record.rate}"
         elif _are_distinct(first.gradient, other.gradient):
@@ -167,6 +174,15 @@ class Replicas:
                 return first, other
         return None
 
+    def _crossed(self, a: Holding, b: Holding) -> str | None:
+        """If one is idle, another weight on its rank that has the used one's gradient: the reductions were paired so."""
+        used, idle = (a, b) if a.used else (b, a)
+        if idle.used or not used.gradient or not used.is_random or not used.gradient.tensor.any():
+            return None
+        alike = self._by_gradient.get(used.gradient.digest, [])
+        others = (one for one in alike if idle.ranks[0] in one.ranks and one.before.digest != used.before.digest)
+        return next((one.record.name for one in others if used.ranks[0] not in one.ranks), None)
+
     def _is_whole(self, holding: Holding) -> bool:
         return self.wholes.get((holding.record.model, holding.record.name)) == holding.before.tensor.shape
 
@@ -175,7 +191,9 @@ class Replicas:
         one, other = a.ranks[0], b.ranks[0]
         if other in a.record.replicated_over or any({one, other} <= ranks for ranks in self._proven.get(key, [])):
             return True
-        if not (a.used and b.used) or names[one] != names[other] or one == other:
+        if not (a.used and b.used):
+            return self._crossed(a, b) is not None
+        if names[one] != names[other] or one == other:
             return False
         if periods[one].sends:
             # Stages and experts that each rank numbers from 0 may start alike, and be as many as the reference has.

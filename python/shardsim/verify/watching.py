@@ -42,7 +42,7 @@ class RankWatcher:
         self._steps = StepRecorder(self._progress) if channel.launch == SUBJECT else None
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
         self._updates = 0
-        self._finished = self._intercepts = False
+        self._finished = self._intercepts = self._has_stepped = self._received_after_backward = False
         self._forget_models()
 
         wrap(nn.Module, "__call__", self._call_module)
@@ -76,6 +76,7 @@ class RankWatcher:
             period.reductions += 1
         period.sends |= any(word in call for word in ("send", "recv", "all_to_all"))
         period.communicates_in_forward |= bool(progress.modules) and "broadcast" not in call
+        self._received_after_backward |= progress.went_backward and call in ("broadcast", "recv", "all_gather")
         if progress.trains:
             progress.note_dtype(dtype)
         return progress.position()
@@ -297,10 +298,13 @@ class RankWatcher:
         if progress.optimizers_running == 0 and progress.trains:
             progress.period.updated_at = progress.period.updated_at or user_place()
             progress.epoch += 1
+            self._has_stepped = True
 
     def _notice_update_by_hand(self) -> None:
         progress = self._progress
-        if self._optimizers or not progress.went_backward or progress.period.updated_at:
+        # A worker may build an optimizer, and yet get its weights from the one rank that steps.
+        is_served = self._received_after_backward and not self._has_stepped
+        if (self._optimizers and not is_served) or not progress.went_backward or progress.period.updated_at:
             return
         for weight in self._weights():
             local, before = _private.local_of(weight.tensor), weight.record.before.local
