@@ -30,7 +30,8 @@ _MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_lik
 _NEEDS_GPU = re.compile(
     r"Could not run '[^']+' with arguments from the '(CPU|CUDA)' backend|Torch not compiled with CUDA enabled"
     r"|Cannot access accelerator device|PyTorch is not linked with support for cuda|Found no NVIDIA driver"
-    r"|SyncBatchNorm (expected input tensor to be on|layers only work with) GPU|Tried to instantiate dummy base class \w+"
+    r"|SyncBatchNorm (expected input tensor to be on|layers only work with) GPU"
+    r"|Tried to instantiate dummy base class \w+"
     r"|No module named '(triton|flash_attn|apex|transformer_engine|xformers)'"
 )
 

@@ -175,7 +175,7 @@ class Replicas:
         return None
 
     def _crossed(self, a: Holding, b: Holding) -> str | None:
-        """If one is idle, another weight on its rank that has the used one's gradient: the reductions were paired so."""
+        """If one is idle, another weight on its rank that has the used one's gradient, as a reduction paired them."""
         used, idle = (a, b) if a.used else (b, a)
         if idle.used or not used.gradient or not used.is_random or not used.gradient.tensor.any():
             return None
