@@ -288,25 +288,50 @@ def _replaced(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[Non
         setattr(owner, name, original)
 
 
-def _remembering(answers: dict[str, Any], key: Callable[..., object], function: Callable[..., Any]) -> Any:
+def _remembering(answers: dict[object, Any], key: Callable[..., object], function: Callable[..., Any]) -> Any:
     def remembered(*args: Any) -> Any:
-        text = repr(key(*args))
-        if text not in answers:
+        asked = key(*args)
+        if asked not in answers:
             try:
-                answers[text] = function(*args)
+                answers[asked] = function(*args)
             except Exception as error:
-                answers[text] = error
-        if isinstance(answers[text], Exception):
-            raise answers[text].with_traceback(None)
-        return answers[text]
+                answers[asked] = error
+        if isinstance(answer := answers[asked], Exception):
+            raise answer.with_traceback(None)
+        return answer
 
     return remembered
 
 
-def _without_placements(schema: OpSchema) -> object:
-    return schema.op, replace_items(
-        DTensorSpec, lambda spec: spec.tensor_meta, (schema.args_schema, schema.kwargs_schema)
-    )
+def _without_placements(schema: OpSchema) -> str:
+    arguments = replace_items(DTensorSpec, lambda spec: spec.tensor_meta, (schema.args_schema, schema.kwargs_schema))
+    return repr((schema.op, arguments))
+
+
+def _like_the_first_spec(initialise: Any) -> Any:
+    """A spec's other fields follow from its placements, so they are derived and validated once for each list."""
+    derived: dict[object, dict[str, Any]] = {}
+
+    def quicker(spec: Any, mesh: Any, placements: Any, tensor_meta: Any = None, *more: Any, **named: Any) -> None:
+        key = tuple(placements), type(tensor_meta), more, *named.items()
+        if (fields := derived.get(key)) is None:
+            initialise(spec, mesh, key[0], tensor_meta, *more, **named)
+            derived[key] = dict(vars(spec))
+        else:
+            vars(spec).update(fields, mesh=mesh, placements=key[0], tensor_meta=tensor_meta)
+
+    return quicker
+
+
+@contextlib.contextmanager
+def quicker_propagation() -> Iterator[None]:
+    """While it is entered, DTensor does once what it would repeat for each strategy or call, with the same result."""
+    with (
+        _replaced(DTensorSpec, "__init__", _like_the_first_spec),
+        _replaced(OpSchema, "is_out_variant_op", functools.partial(_remembering, {}, lambda schema: schema.op)),
+        _replaced(_sharding_prop, "FakeTensorMode", functools.cache),
+    ):
+        yield
 
 
 class Oracle:
@@ -315,12 +340,17 @@ class Oracle:
     def __init__(self, op: Overload, arguments: Arguments) -> None:
         self._op = op
         self._arguments = arguments
+        self._answers: dict[object, Any] = {}
         # Its two slowest steps do not depend on where the inputs lie, so each is taken once.
         self._infer = functools.partial(_remembering, {}, _without_placements)
-        self._traces: dict[str, Any] = {}
-        self._trace = functools.partial(
-            _remembering, self._traces, lambda schema, tried, _: (_without_placements(schema), tried)
-        )
+        self._traces: dict[object, Any] = {}
+        self._trace = functools.partial(_remembering, self._traces, self._trace_key)
+        self._traced: tuple[OpSchema | None, str] = None, ""
+
+    def _trace_key(self, schema: OpSchema, tried: Sequence[Placement | None], _mesh: DeviceMesh) -> object:
+        if self._traced[0] is not schema:  # Many placements are tried for one schema in a row.
+            self._traced = schema, _without_placements(schema)
+        return self._traced[1], repr(tried)
 
     @property
     def traces(self) -> int:
@@ -343,6 +373,11 @@ class Oracle:
 
     def ask(self, mesh_shape: tuple[int, ...], placements: Sequence[Placements], rank: int = 0) -> Answer:
         """Raises what DTensor raises; NotImplementedError means that it has no strategy."""
+        ask = _remembering(self._answers, lambda *question: question, self._ask)
+        answer: Answer = ask(mesh_shape, tuple(placements), rank)
+        return answer
+
+    def _ask(self, mesh_shape: tuple[int, ...], placements: Sequence[Placements], rank: int) -> Answer:
         mesh = _mesh_seen_by(rank, mesh_shape)
         schema = self._schema(mesh, placements)
         alternatives: list[tuple[Placements, ...]] = []

@@ -94,7 +94,11 @@ def _audit_quietly(op: Overload, options: AuditOptions, crash: Lost | None) -> C
     logging.disable(logging.ERROR)
     torch.set_num_threads(1)
     torch.default_generator.manual_seed(options.seed)
-    with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno() if op.namespace == "aten" else 2):
+    with (
+        open(os.devnull, "w") as nowhere,
+        redirected(2, nowhere.fileno() if op.namespace == "aten" else 2),
+        _private.quicker_propagation(),
+    ):
         result = audit_overload(op, dataclasses.replace(options, cautious=crash is not None))
     if crash:
         result.notes.append(f"only unvaried samples without empty shards were used; on the others {crash.reason}")

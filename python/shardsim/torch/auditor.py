@@ -262,7 +262,7 @@ class _Auditor:
 
     def check_samples(self, samples: Sequence[Sample]) -> None:
         for index, sample in enumerate(samples):
-            if sum(earlier.call.oracle.traces for earlier in samples[:index]) > _MAX_TRACES:
+            if sum(oracle.traces for oracle in {earlier.call.oracle for earlier in samples[:index]}) > _MAX_TRACES:
                 self.notes["samples"] = f"DTensor's search is long, so only {index} of {len(samples)} calls were tried"
                 return
             self.guessed = sample.guessed

@@ -6,7 +6,7 @@ import functools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import EllipsisType, NoneType
 from typing import Any
 
@@ -137,6 +137,8 @@ class Call:
     op: Overload
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    #: Calls that are given the same dict, and differ only in their tensors' values, share what DTensor has answered.
+    oracles: dict[str, _private.Oracle] = field(default_factory=dict, repr=False)
 
     @staticmethod
     def dispatched(op: Overload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
@@ -186,7 +188,8 @@ class Call:
 
     @functools.cached_property
     def oracle(self) -> _private.Oracle:
-        return _private.Oracle(self.op, (self.args, self.kwargs))
+        key = f"{self} {[tensor.stride() for tensor in self.tensors]}"
+        return self.oracles.setdefault(key, _private.Oracle(self.op, (self.args, self.kwargs)))
 
     @functools.cached_property
     def not_contiguous(self) -> list[int]:

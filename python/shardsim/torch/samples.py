@@ -9,7 +9,7 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -150,6 +150,7 @@ class Sampler:
         self.is_guessing = False
         self._inputs = {name for name, parameter in parameters(op).items() if not parameter.is_out}
         self._out_dtypes: list[tuple[torch.dtype, ...]] = []
+        self._oracles: dict[str, _private.Oracle] = {}
 
     def _with_outs(self, named: Named, out_dtype: torch.dtype | None) -> Named:
         """Adds `out=` tensors of the shapes and dtypes that the kernel wants."""
@@ -228,7 +229,7 @@ class Sampler:
             layout = torch.preserve_format if is_varied else torch.contiguous_format
             named = map_tensors(lambda t: t.clone(memory_format=layout), named)
             named |= {n: v.sort().values for n, v in named.items() if parameters(self.op)[n].must_be_sorted}
-            call = Call.dispatched(self.op, (), self._with_outs(named, out_dtype))
+            call = replace(Call.dispatched(self.op, (), self._with_outs(named, out_dtype)), oracles=self._oracles)
             obstacle = self._obstacle(call, exacting=is_varied or not is_pytorchs_own(self.op))
         except Exception:  # Kernels refuse in many ways.
             return None

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ Job = Callable[[int, Lost | None], T]
 def _serve(job: Job[Any], connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     gc.freeze()  # Collections need not walk, and so copy, all that was inherited.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     parent = multiprocessing.parent_process()
     assert parent is not None
     while parent.sentinel not in wait([connection, parent.sentinel]):
