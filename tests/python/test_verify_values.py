@@ -117,6 +117,13 @@ def test_fault_needs_no_reference(launch, kind, words):
     assert words in result.failure.message
 
 
+def test_rounding_of_a_long_norm_is_no_fault():
+    result = verify("2 clipped", "--reference-ranks", "1")
+    assert (result.status, result.checked["gradients"]) == ("pass", 4), str(result)
+    assert "the scale of the step" in reasons(result)
+    assert verify("2 clipped limit-too-large", "--reference-ranks", "1").failure.cause == "scaled"
+
+
 def test_missing_sum_names_its_groups():
     message = verify("4 distilled scale-not-summed", "--reference-ranks", "1").failure.message
     assert "`scale` becomes right when summed over ranks 0-1 and over ranks 2-3" in message

@@ -279,12 +279,18 @@ class Comparison:
     def _count(self, outcomes: list[Outcome], links: Links, updated: bool) -> None:
         tally = self._tally
         self._note_layouts(links)  # The step has told where the pieces of constants lie.
+        if self._updates.clip_rounding:
+            tally.skip(
+                "the scale of the step", "it is off by a factor so near 1 that a large norm's rounding explains it"
+            )
         for outcome in outcomes:
             tally.checked["gradients"] += outcome.gradient_compared
             tally.checked["updates"] += outcome.update_compared
             if updated and outcome.link.counterpart.changes and not outcome.is_buffer:
                 if not outcome.gradient_compared:
-                    tally.skip(outcome.name, "its gradient was not in sight when the optimizer began")
+                    tally.skip(
+                        outcome.name, "its gradient was not in sight, or not yet final, when the optimizer began"
+                    )
                 if not outcome.update_compared:
                     tally.skip(outcome.name, "it could not be read after the update")
                 elif not outcome.link.covered:

@@ -16,6 +16,8 @@ from .progress import roundoff_of
 from .values import LEAST_NUDGE, Mismatch, Piece, Sites, Target, Tolerance, largest, size_of, tile, widened
 
 _MOST_SHARES = 16
+_LONG_SUM = 1 << 14
+_MOST_CLIP_ROUNDING = 0.02
 
 
 @dataclass(eq=False)
@@ -66,9 +68,40 @@ def _difference(before: torch.Tensor | None, after: torch.Tensor | None) -> torc
     return widened(after) - widened(before) if after.is_floating_point() else after
 
 
+def _factor_between(want: torch.Tensor | None, pieces: list[Piece | None], sites: Sites) -> float:
+    if want is None or not want.is_floating_point() or not all(pieces) or not want.any():
+        return 1
+    got = to_torch(_engine.overlay(to_engine(want), [piece.engine for piece in pieces if piece], sites))
+    return float((widened(got) * widened(want)).sum() / widened(want).square().sum())
+
+
+def _rounding_of_clip(links: list[Link]) -> float:
+    """The factor, less 1, by which the largest weight's step is off, if rounding in a norm explains it; else 0.
+
+    PyTorch adds a norm's squares one by one. So the norm of a large tensor comes out too small, and those of its
+    shards less so. The twin cannot show that, since it errs as the reference does.
+    """
+    trained = [link for link in links if link.counterpart.value("gradient") is not None]
+    if sum(link.counterpart.before.numel() for link in trained) < _LONG_SUM:
+        return 0
+    link = max(trained, key=lambda link: link.counterpart.before.numel())
+    gradients = [one.counterpart.value("gradient") for one in trained]
+    factor = _factor_between(gradients[trained.index(link)], [one.gradient for one in link.holdings], link.sites)
+    if not LEAST_NUDGE < abs(factor - 1) < _MOST_CLIP_ROUNDING:
+        change = _difference(link.counterpart.before, link.counterpart.value("after"))
+        factor = _factor_between(change, [_change(holding) for holding in link.holdings], link.sites)
+    if not LEAST_NUDGE < abs(factor - 1) < _MOST_CLIP_ROUNDING:
+        return 0
+    parts = [widened(one).flatten() for one in gradients if one is not None]
+    errors = (abs(float(part.norm() / part.square().sum().sqrt()) - 1) for part in [*parts, torch.cat(parts)])
+    return abs(factor - 1) if any(abs(factor - 1) <= 2 * error for error in errors) else 0
+
+
 class Updates:
     def __init__(self, linker: Linker) -> None:
         self._linker = linker
+        #: It stays, since momentum carries it on.
+        self.clip_rounding = 0.0
         # By model and name: the count of steps, and the mean of the reference's squared gradients over them.
         self._squares: dict[tuple[int, str], tuple[int, torch.Tensor]] = {}
 
@@ -76,6 +109,9 @@ class Updates:
         gradients = (link.counterpart.value("gradient") for link in links)
         # A gradient that should be zero is all rounding, of terms as large as the other gradients.
         floor = LEAST_NUDGE / 16 * max((size_of(one) for one in gradients if one is not None), default=0)
+        if (rounding := _rounding_of_clip(links)) > roundoff:
+            self.clip_rounding = max(self.clip_rounding, rounding)
+        roundoff = max(roundoff, self.clip_rounding)
         # The twin's nudge is too small to stir a coarser dtype that only the optimizer uses.
         update_roundoff = 4 * update_roundoff if update_roundoff > max(roundoff, LEAST_NUDGE) else roundoff
         settled: dict[tuple[str, int], _engine.Site] = {}

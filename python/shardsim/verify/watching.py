@@ -262,15 +262,19 @@ class RankWatcher:
     def _before_step(self, optimizer: Any, *_: Any) -> None:
         progress = self._progress
         progress.optimizers_running += 1
-        if progress.optimizers_running > 1 or not progress.trains or self._finished:
+        is_stock = type(optimizer).__module__.startswith(("torch.optim.", "torch.distributed.optim.zero"))
+        is_inner = progress.optimizers_running > 1
+        if (is_inner and not is_stock) or not progress.trains or self._finished:
             return
         groups = {id(tensor): (tensor, group) for group in optimizer.param_groups for tensor in group["params"]}
-        if not self._models or any(model.is_hollow for model in self._models):
+        if not is_inner and (not self._models or any(model.is_hollow for model in self._models)):
             known = {id(weight.tensor) for weight in self._weights()}
             self._watch_loose([tensor for key, (tensor, _) in groups.items() if key not in known])
-        is_stock = type(optimizer).__module__.startswith(("torch.optim.", "torch.distributed.optim.zero"))
         for weight in self._weights():
-            if weight in self._stepped or (id(weight.tensor) not in groups and weight.record.optimizer):
+            if is_inner:  # A container of optimizers has handed the gradient on.
+                if id(weight.tensor) not in groups or weight.record.gradient_is_final:
+                    continue
+            elif weight in self._stepped or (id(weight.tensor) not in groups and weight.record.optimizer):
                 continue
             _take_gradient(weight, is_final=is_stock and id(weight.tensor) in groups)
             if id(weight.tensor) in groups:
