@@ -5,10 +5,9 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 
 #include "collectives/together.hpp"
+#include "ops/math/blas_kernel.hpp"
 #include "sim/monitor/host.hpp"
 #include "sim/report/terminal.hpp"
 #include "tensor/error.hpp"
@@ -16,34 +15,13 @@
 #include "tensor/random.hpp"
 
 extern "C" {
-char* openblas_get_corename();
 void openblas_set_num_threads(int threads);
 // Only an OpenBLAS with threads has this.
 [[gnu::weak]] int blas_thread_shutdown_();
-// Only an OpenBLAS that was built for several CPUs has these.
-[[gnu::weak]] void gotoblas_dynamic_quit();
-[[gnu::weak]] void gotoblas_dynamic_init();
 }
 
 namespace shardsim {
 namespace {
-
-/// Each needs the instructions of those before it.
-constexpr std::string_view kKernelLadder[] = {"Prescott", "Nehalem", "Sandybridge", "Haswell", "SkylakeX"};
-
-size_t rung_of(std::string_view kernel) {
-  if (kernel == "Zen") kernel = "Haswell";
-  if (kernel == "Cooperlake" || kernel == "SapphireRapids") kernel = "SkylakeX";
-  const auto* const found = std::find(std::begin(kKernelLadder), std::end(kKernelLadder), kernel);
-  return found == std::end(kKernelLadder) ? 0 : found - std::begin(kKernelLadder);
-}
-
-void switch_kernel(const std::string& kernel) {
-  if (gotoblas_dynamic_quit == nullptr || gotoblas_dynamic_init == nullptr) return;
-  setenv("OPENBLAS_CORETYPE", kernel.c_str(), 1);
-  gotoblas_dynamic_quit();
-  gotoblas_dynamic_init();
-}
 
 /// The C library picks its `exp` and the like by this when it is loaded, and they round differently.
 bool has_fused_multiply_add() {
@@ -58,9 +36,9 @@ bool has_fused_multiply_add() {
 
 std::string common_kernel(const std::vector<std::string>& kernels) {
   if (std::equal(kernels.begin() + 1, kernels.end(), kernels.begin())) return kernels.front();
-  size_t lowest = std::size(kKernelLadder) - 1;
-  for (const std::string& kernel : kernels) lowest = std::min(lowest, rung_of(kernel));
-  return std::string(kKernelLadder[lowest]);
+  auto lowest = ops::math::InstructionSet::avx512;
+  for (const std::string& kernel : kernels) lowest = std::min(lowest, ops::math::instruction_set_of(kernel));
+  return std::string(ops::math::kernel_for(lowest));
 }
 
 void tune_process() {
@@ -75,9 +53,8 @@ void tune_process() {
 
 std::string agree_on_kernels(Transport& job) {
   if (job.processes() == 1) return "";
-  const std::string kernel = common_kernel(share_with_all(job, openblas_get_corename()));
-  if (kernel != openblas_get_corename()) switch_kernel(kernel);
-  if (job.all_equal(mix(hash_text(openblas_get_corename()), has_fused_multiply_add() ? 1 : 0))) return "";
+  ops::math::switch_kernel(common_kernel(share_with_all(job, ops::math::current_kernel())));
+  if (job.all_equal(mix(hash_text(ops::math::current_kernel()), has_fused_multiply_add() ? 1 : 0))) return "";
   return "the hosts' CPUs round differently, so replicas may differ in their last bits; use hosts of one kind";
 }
 
