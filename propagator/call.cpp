@@ -39,10 +39,17 @@ class Promotion {
   Known numbers_;
 };
 
+[[gnu::noinline]] Tensor as_tensor(const Scalar& number) { return Tensor::full({}, number, number.dtype()); }
+
 Tensor tensor_of(const Call& call, const Value& value) {
   if (value.is_none()) return {};
-  if (value.is_number()) return Tensor::full({}, value.number(), value.number().dtype());
+  if (value.is_number()) return as_tensor(value.number());
   return call.tensors()[static_cast<size_t>(value.tensor().id)];
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void reject_argument(const Op& op, std::string_view name, int position) {
+  if (position < 0) reject("{} has no argument '{}'", op.name, name);
+  reject("{} has no argument {}", op.name, position);
 }
 
 }  // namespace
@@ -52,8 +59,7 @@ Call::Call(const Op& op, Values arguments, Tensors tensors)
 
 int Call::position(Arg arg) const {
   const int found = arg.position >= 0 ? arg.position : op_->schema.find(arg.name);
-  if (found < 0) reject("{} has no argument '{}'", op_->name, arg.name);
-  if (static_cast<size_t>(found) >= arguments_->size()) reject("{} has no argument {}", op_->name, found);
+  if (static_cast<size_t>(found) >= arguments_->size()) reject_argument(*op_, arg.name, found);
   return found;
 }
 

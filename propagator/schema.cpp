@@ -217,8 +217,11 @@ class SchemaParser {
 std::string Schema::qualified_name() const { return space + '.' + name + '.' + overload; }
 
 int Schema::find(std::string_view argument) const {
-  for (size_t position = 0; position < arguments.size(); ++position) {
-    if (arguments[position].name == argument) return static_cast<int>(position);
+  // Kernels ask at every call. Few names share their length and first letter, which saves most calls of `memcmp`.
+  for (const Parameter& parameter : arguments) {
+    const std::string_view name = parameter.name;
+    if (name.size() == argument.size() && (name.empty() || name[0] == argument[0]) && name == argument)
+      return static_cast<int>(&parameter - arguments.data());
   }
   return -1;
 }

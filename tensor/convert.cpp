@@ -205,6 +205,9 @@ void convert_run(std::byte* to, DType to_dtype, int64_t to_step, const std::byte
 }
 
 Scalar load_element(const std::byte* element, DType dtype) {
+  if (dtype == DType::float32) return static_cast<double>(*reinterpret_cast<const float*>(element));
+  if (dtype == DType::float64) return *reinterpret_cast<const double*>(element);
+  if (dtype == DType::int64) return *reinterpret_cast<const int64_t*>(element);
   if (is_floating(dtype)) {
     double real = 0;
     convert_run(reinterpret_cast<std::byte*>(&real), DType::float64, 0, element, dtype, 0, 1);
@@ -218,6 +221,7 @@ Scalar load_element(const std::byte* element, DType dtype) {
 void store_element(std::byte* element, DType dtype, const Scalar& value) {
   if (value.is_floating()) {
     const double real = value.to_double();
+    if (dtype == DType::float32) return void(*reinterpret_cast<float*>(element) = static_cast<float>(real));
     return convert_run(element, dtype, 0, reinterpret_cast<const std::byte*>(&real), DType::float64, 0, 1);
   }
   const int64_t integer = value.to_int();

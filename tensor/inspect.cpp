@@ -2,27 +2,94 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
-#include <numeric>
+#include <span>
 
-#include "tensor/loop.hpp"
+#include "tensor/layout.hpp"
+#include "tensor/parallel.hpp"
 #include "tensor/random.hpp"
 #include "tensor/tensor.hpp"
 
 namespace shardsim {
 namespace {
 
+// Large tensors are compared on several threads.
+constexpr int64_t kElementsPerTile = 1 << 17;
+constexpr int64_t kMostTiles = 16;
+
+/// One dim of two tensors of one shape. Steps are in bytes.
+struct PairedDim {
+  int64_t size;
+  int64_t step_a;
+  int64_t step_b;
+};
+
 template <class Bits>
-bool same_bits(const Run& run) {
-  if (run.step[0] == sizeof(Bits) && run.step[1] == sizeof(Bits)) {
-    return std::memcmp(run.data[0], run.data[1], static_cast<size_t>(run.length) * sizeof(Bits)) == 0;
+bool same_run(const std::byte* a, const std::byte* b, const PairedDim& run) {
+  if (run.step_a == sizeof(Bits) && run.step_b == sizeof(Bits)) {
+    return std::memcmp(a, b, static_cast<size_t>(run.size) * sizeof(Bits)) == 0;
   }
-  bool same = true;
-  for (int64_t i = 0; i < run.length; ++i) {
-    same &= std::memcmp(run.data[0] + i * run.step[0], run.data[1] + i * run.step[1], sizeof(Bits)) == 0;
+  Bits differing = 0;
+  for (int64_t i = 0; i < run.size; ++i) {
+    Bits x;
+    Bits y;
+    std::memcpy(&x, a + i * run.step_a, sizeof x);
+    std::memcpy(&y, b + i * run.step_b, sizeof y);
+    differing |= x ^ y;
   }
-  return same;
+  return differing == 0;
+}
+
+/// `dims` are outermost first, and at least two.
+template <class Bits>
+bool same_bits(const std::byte* a, const std::byte* b, std::span<const PairedDim> dims) {
+  const PairedDim& outer = dims[0];
+  if (dims.size() > 2) {
+    for (int64_t i = 0; i < outer.size; ++i) {
+      if (!same_bits<Bits>(a + i * outer.step_a, b + i * outer.step_b, dims.subspan(1))) return false;
+    }
+    return true;
+  }
+  // Where one tensor is read across its rows, short runs keep those rows in the cache.
+  constexpr int64_t kShortRun = 32;
+  const PairedDim& inner = dims[1];
+  const int64_t length =
+      outer.size > 1 && inner.step_b > outer.step_b && inner.step_b > int64_t{sizeof(Bits)} ? kShortRun : inner.size;
+  for (int64_t done = 0; done < inner.size; done += length) {
+    const PairedDim run{std::min(length, inner.size - done), inner.step_a, inner.step_b};
+    for (int64_t i = 0; i < outer.size; ++i) {
+      if (!same_run<Bits>(a + i * outer.step_a + done * run.step_a, b + i * outer.step_b + done * run.step_b, run))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// Order does not matter to a comparison, so this follows `a`'s memory, and merges dims that both step through evenly.
+std::span<const PairedDim> pair_dims(const Tensor& a, const Tensor& b, std::span<PairedDim, kMaxDims + 2> dims) {
+  const int64_t width = item_size(a.dtype());
+  dims[0] = dims[1] = {1, 0, 0};
+  size_t end = 2;
+  for (size_t d = 0; d < a.shape().size(); ++d) {
+    if (a.shape()[d] == 1) continue;
+    const PairedDim dim{a.shape()[d], a.strides()[d] * width, b.strides()[d] * width};
+    size_t place = end++;
+    for (; place > 2 && dims[place - 1].step_a < dim.step_a; --place) dims[place] = dims[place - 1];
+    dims[place] = dim;
+  }
+  size_t last = 1;
+  for (size_t d = 2; d < end; ++d) {
+    const PairedDim dim = dims[d];
+    if (last > 1 && dims[last].step_a == dim.step_a * dim.size && dims[last].step_b == dim.step_b * dim.size) {
+      dims[last] = {dims[last].size * dim.size, dim.step_a, dim.step_b};
+    } else {
+      dims[++last] = dim;
+    }
+  }
+  const size_t first = std::min<size_t>(2, last - 1);
+  return dims.subspan(first, last + 1 - first);
 }
 
 bool same_elements_in_memory(const Tensor& a, const Tensor& b) {
@@ -85,7 +152,8 @@ bool identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   if (same_elements_in_memory(a, b)) return true;
   if (a.is_meta() || b.is_meta()) return false;
-  if (a.is_contiguous() && b.is_contiguous())
+  const int64_t tiles = std::min(a.numel() / kElementsPerTile, kMostTiles);
+  if (tiles < 2 && a.is_contiguous() && b.is_contiguous())
     return std::memcmp(a.data(), b.data(), static_cast<size_t>(a.bytes())) == 0;
   if (is_complex(a.dtype())) return identical(as_real(a), as_real(b));
   const int64_t size = item_size(a.dtype());
@@ -93,14 +161,20 @@ bool identical(const Tensor& a, const Tensor& b) {
                        : size == 8 ? same_bits<uint64_t>
                        : size == 2 ? same_bits<uint16_t>
                                    : same_bits<uint8_t>;
-  // Order does not matter here, so follow memory.
-  Shape order(a.shape().size());
-  std::iota(order.begin(), order.end(), int64_t{0});
-  std::sort(order.begin(), order.end(), [&](int64_t x, int64_t y) { return a.strides()[x] > a.strides()[y]; });
-  const bool in_order = std::is_sorted(order.begin(), order.end());
-  bool same = true;
-  const Tensor operands[] = {in_order ? a : a.permute(order), in_order ? b : b.permute(order)};
-  for_each_run(operands, [&](const Run& run) { same = same && compare(run); });
+  PairedDim room[kMaxDims + 2];
+  const std::span<const PairedDim> dims = pair_dims(a, b, room);
+  if (tiles < 2) return compare(a.data(), b.data(), dims);
+
+  const size_t cut = dims[0].size > 1 ? 0 : 1;
+  std::atomic<bool> same = true;
+  parallel_for(tiles, [&](int64_t index) {
+    const IndexRange range = chunk(dims[cut].size, tiles, index);
+    if (!same || range.length == 0) return;
+    std::vector<PairedDim> tile(dims.begin(), dims.end());
+    tile[cut].size = range.length;
+    if (!compare(a.data() + range.start * dims[cut].step_a, b.data() + range.start * dims[cut].step_b, tile))
+      same = false;
+  });
   return same;
 }
 

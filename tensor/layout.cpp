@@ -106,6 +106,12 @@ Shape local_shape(const Layout& layout) {
 }
 
 SizeBounds local_size_bounds(int64_t size, int dim, const Mesh& mesh, const Placements& placements) {
+  const auto cuts = [&](const Placement& placement) { return placement.is_shard(dim); };
+  const auto first = std::find_if(placements.begin(), placements.end(), cuts);
+  if (first != placements.end() && first->factor == 1 && std::none_of(first + 1, placements.end(), cuts)) {
+    const int parts = mesh.size(static_cast<int>(first - placements.begin()));
+    return {chunk(size, parts, parts - 1).length, chunk(size, parts, 0).length};
+  }
   // A cut gives full parts, then at most two short ones, then empty ones: few distinct sizes in all.
   std::vector<int64_t> sizes = {size};
   for (int axis = 0; axis < mesh.ndim(); ++axis) {

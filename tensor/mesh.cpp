@@ -30,8 +30,9 @@ int checked_size(const std::vector<MeshAxis>& axes) {
 }  // namespace
 
 Mesh::Mesh() {
-  static const Mesh single = of({1});
-  impl_ = single.impl_;
+  // Never destroyed, so that copies need no count of owners, for which threads would contend.
+  static const Mesh* const single = new Mesh(of({1}));
+  impl_ = {std::shared_ptr<const Impl>(), single->impl_.get()};
 }
 
 Mesh::Mesh(std::vector<MeshAxis> axes) {

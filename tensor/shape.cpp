@@ -6,21 +6,33 @@
 
 namespace shardsim {
 
-int64_t element_count(const Shape& shape) {
-  // Leaves room to multiply by an item size, and for the strides of an empty tensor.
-  constexpr int64_t kMaxElements = int64_t{1} << 56;
+namespace {
+
+// Leaves room to multiply by an item size, and for the strides of an empty tensor.
+constexpr int64_t kMaxElements = int64_t{1} << 56;
+
+/// Apart from `element_count`, which every new tensor passes. `size` is the one at which counting failed.
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_shape(const Shape& shape, int64_t size) {
   if (shape.size() > kMaxDims)
     throw LimitExceeded(fmt::format("a tensor of {} dims is past the limit of {} dims", shape.size(), kMaxDims));
+  if (size < 0) refuse("shape {} has the negative size {}", to_string(shape), size);
+  throw LimitExceeded(fmt::format("shape {} is past the limit of 2^56 elements", to_string(shape)));
+}
+
+}  // namespace
+
+int64_t element_count(const Shape& shape) {
+  if (shape.size() > kMaxDims) refuse_shape(shape, 0);
   int64_t count = 1;
-  bool empty = false;
+  int64_t unless_empty = 1;
   for (const int64_t size : shape) {
-    if (size < 0) refuse("shape {} has the negative size {}", to_string(shape), size);
-    empty = empty || size == 0;
-    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMaxElements) {
-      throw LimitExceeded(fmt::format("shape {} is past the limit of 2^56 elements", to_string(shape)));
+    if (size == 0) {
+      unless_empty = 0;
+    } else if (size < 0 || __builtin_mul_overflow(count, size, &count) || count > kMaxElements) {
+      refuse_shape(shape, size);
     }
   }
-  return empty ? 0 : count;
+  return count * unless_empty;
 }
 
 Shape contiguous_strides(const Shape& shape) {

@@ -1,5 +1,6 @@
 #include "tensor/storage.hpp"
 
+#include <array>
 #include <cstdlib>
 
 #include "tensor/error.hpp"
@@ -13,10 +14,17 @@ struct alignas(16) Cell {
   std::byte bytes[16];
 };
 
+template <size_t kCells>
+std::shared_ptr<void> allocate_cells() {
+  return std::make_shared_for_overwrite<std::array<Cell, kCells>>();
+}
+
 }  // namespace
 
 std::shared_ptr<void> allocate_storage(int64_t bytes) {
-  // A small tensor shares one allocation with its reference count.
+  // A small tensor shares one allocation with its reference count. One of a fixed size is quicker to make.
+  if (bytes <= 64) return allocate_cells<4>();
+  if (bytes <= 224) return allocate_cells<14>();
   if (bytes <= kSmallBytes)
     return std::make_shared_for_overwrite<Cell[]>(static_cast<size_t>(bytes) / sizeof(Cell) + 1);
   void* memory = std::malloc(static_cast<size_t>(bytes));

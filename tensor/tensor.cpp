@@ -21,6 +21,10 @@ bool row_major(const Shape& shape, const Shape& strides) {
   return true;
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_strides(const Shape& shape, const Shape& strides) {
+  refuse("strides {} do not fit shape {}", to_string(strides), to_string(shape));
+}
+
 template <class T>
 Tensor from_values(Shape shape, const std::vector<T>& values, DType own, DType dtype) {
   Tensor result = Tensor::empty(std::move(shape), dtype);
@@ -34,13 +38,25 @@ Tensor from_values(Shape shape, const std::vector<T>& values, DType own, DType d
 
 template <class T>
 std::vector<T> to_values(const Tensor& tensor, DType dtype) {
-  const Tensor dense = tensor.dense(dtype);
-  return {dense.data<T>(), dense.data<T>() + dense.numel()};
+  if (tensor.is_meta() && tensor.numel() > 0) refuse("a meta tensor has no values");
+  std::vector<T> values(static_cast<size_t>(tensor.numel()));
+  auto* next = reinterpret_cast<std::byte*>(values.data());
+  const auto append = [&](const std::byte* from, int64_t step, int64_t length) {
+    convert_run(next, dtype, sizeof(T), from, tensor.dtype(), step, length);
+    next += length * sizeof(T);
+  };
+  if (tensor.is_contiguous()) {
+    append(tensor.data(), item_size(tensor.dtype()), tensor.numel());
+  } else {
+    for_each_run({&tensor, 1}, [&](const Run& run) { append(run.data[0], run.step[0], run.length); });
+  }
+  return values;
 }
 
 std::byte* element_at(const Tensor& tensor, int64_t position) {
   if (position < 0 || position >= tensor.numel()) refuse("{} has no element {}", describe(tensor), position);
   if (tensor.is_meta()) refuse("a meta tensor has no values");
+  if (tensor.is_contiguous()) return tensor.data() + position * item_size(tensor.dtype());
   int64_t offset = 0;
   for (size_t d = tensor.shape().size(); d-- > 0;) {
     offset += position % tensor.shape()[d] * tensor.strides()[d];
@@ -52,11 +68,16 @@ std::byte* element_at(const Tensor& tensor, int64_t position) {
 }  // namespace
 
 Tensor::Tensor(Shape shape, Shape strides, DType dtype, std::shared_ptr<void> storage, std::byte* data) {
-  if (shape.size() != strides.size()) refuse("strides {} do not fit shape {}", to_string(strides), to_string(shape));
-  const int64_t numel = element_count(shape);
-  const bool contiguous = numel == 0 || row_major(shape, strides);
-  impl_ = std::make_shared<const Impl>(
-      Impl{std::move(shape), std::move(strides), std::move(storage), data, numel, dtype, contiguous});
+  if (shape.size() != strides.size()) refuse_strides(shape, strides);
+  auto impl = std::make_shared<Impl>();
+  impl->numel = element_count(shape);
+  impl->contiguous = impl->numel == 0 || row_major(shape, strides);
+  impl->shape = std::move(shape);
+  impl->strides = std::move(strides);
+  impl->storage = std::move(storage);
+  impl->data = data;
+  impl->dtype = dtype;
+  impl_ = std::move(impl);
 }
 
 Tensor Tensor::meta(Shape shape, DType dtype) {
@@ -69,10 +90,16 @@ Tensor Tensor::meta(Shape shape, Shape strides, DType dtype) {
 }
 
 Tensor Tensor::empty(Shape shape, DType dtype) {
-  Shape strides = contiguous_strides(shape);
-  std::shared_ptr<void> storage = allocate_storage(element_count(shape) * item_size(dtype));
-  auto* data = static_cast<std::byte*>(storage.get());
-  return {std::move(shape), std::move(strides), dtype, std::move(storage), data};
+  auto impl = std::make_shared<Impl>();
+  impl->numel = element_count(shape);
+  impl->strides = contiguous_strides(shape);
+  impl->shape = std::move(shape);
+  impl->storage = allocate_storage(impl->numel * item_size(dtype));
+  impl->data = static_cast<std::byte*>(impl->storage.get());
+  impl->dtype = dtype;
+  Tensor result;
+  result.impl_ = std::move(impl);
+  return result;
 }
 
 Tensor Tensor::zeros(Shape shape, DType dtype) {
@@ -259,6 +286,7 @@ void Tensor::fill(const Scalar& value) const {
   if (is_meta()) return;
   alignas(8) std::byte element[16];
   store_element(element, dtype(), value);
+  if (is_contiguous()) return convert_run(data(), dtype(), item_size(dtype()), element, dtype(), 0, numel());
   for_each_run({this, 1}, [&](const Run& run) {
     convert_run(run.data[0], dtype(), run.step[0], element, dtype(), 0, run.length);
   });

@@ -26,10 +26,8 @@ int promoted_count(const Elementwise& op, const Call& call) {
 
 /// Refuses arguments that the op does not take.
 DType promoted_dtype(const Elementwise& op, const Call& call) {
-  std::vector<Arg> operands;
-  operands.reserve(kMaxInputs);
-  for (int i = 0, count = promoted_count(op, call); i < count; ++i) operands.emplace_back(i);
-  DType dtype = result_type(call, operands);
+  static const std::vector<Arg> kLeading[kMaxInputs + 1] = {{}, {Arg(0)}, {0, 1}, {0, 1, 2}, {0, 1, 2, 3}};
+  DType dtype = result_type(call, kLeading[promoted_count(op, call)]);
   if (op.types == Types::to_float && !is_floating(real_dtype(dtype))) dtype = DType::float32;
   check_types(op.types, dtype);
   if (op.check != nullptr) op.check(call, dtype);
@@ -87,12 +85,12 @@ Work plan_work(const Elementwise& op, const Call& call) {
   const int promoted = promoted_count(op, call);
   const DType parameter_dtype = is_floating(common) ? compute_dtype(common) : common;
   for (int i = 0; i < static_cast<int>(call.arguments().size()); ++i) {
-    const Value& value = call.value(i);
+    const Value& value = call.arguments()[static_cast<size_t>(i)];
     const bool factor = op.precise_factor && i == 1;
     if (value.is_number()) {
       work.inputs[work.input_count++].number = value.number().cast(i >= promoted || factor ? parameter_dtype : common);
     } else if (value.is_tensor()) {
-      const Tensor tensor = call.tensor(i);
+      const Tensor& tensor = call.tensors()[static_cast<size_t>(value.tensor().id)];
       const DType seen_as = factor && tensor.ndim() == 0 ? parameter_dtype : common;
       // A cast to a narrower type than the loop's may round or wrap, so it cannot be left to the blocks.
       const bool cast_first = seen_as != work.dtype && tensor.dtype() != DType::boolean;

@@ -7,6 +7,8 @@
 #include "sim/checker/numbers.hpp"
 #include "sim/runtime/split.hpp"
 #include "sim/verify/body.hpp"
+#include "tensor/loop.hpp"
+#include "tensor/pieces.hpp"
 
 namespace shardsim {
 namespace {
@@ -51,16 +53,18 @@ void set_some_apart(std::vector<double>& values, const Numbers& numbers, uint64_
 }
 
 Tensor draw_value(const Tensor& meta, const Domain& domain, Numbers numbers, uint64_t key) {
-  const Layout whole = layout_of(meta.shape(), Mesh(), replicated(Mesh()), 0);
+  const auto generated = [&] {
+    return generate_piece(meta, domain, key, layout_of(meta.shape(), Mesh(), replicated(Mesh()), 0));
+  };
   if (domain.values.defined() || (domain.range && Random(key).chance(0.4))) {
-    return generate_piece(meta, domain, key, whole);
+    return generated();
   }
   if (is_complex(meta.dtype())) return as_complex(draw_value(as_real(meta), domain, numbers, key));
   std::vector<double> values(static_cast<size_t>(meta.numel()));
-  for (double& value : values) value = numbers.next();
+  numbers.fill(values);
   set_some_apart(values, numbers, ~key);
   if (domain.range) {
-    const std::vector<double> inside = generate_piece(meta, domain, key, whole).to_doubles();
+    const std::vector<double> inside = generated().to_doubles();
     for (size_t i = 0; i < values.size(); ++i) {
       if (values[i] < domain.range->low || values[i] >= domain.range->high) values[i] = inside[i];
     }
@@ -83,6 +87,7 @@ Tensors draw_all(const Example& example, const Tensors& outputs, const std::vect
   // Equal operands are the ties of binary ops.
   const bool all_equal = all_alike && random.chance(0.1);
   Tensors values;
+  values.reserve(example.call.tensors().size());
   for (const Tensor& meta : example.call.tensors()) {
     const size_t slot = values.size();
     Random own(all_equal ? ~key : mix(key, hash_text(example.names[slot])));
@@ -120,11 +125,12 @@ class Splitter {
   size_t count() const { return terms_.size(); }
 
   const std::vector<double>& split(double value) {
-    owner_ = static_cast<size_t>(fixed_owner_ >= 0 ? fixed_owner_ : random_.integer(0, std::ssize(terms_) - 1));
+    owner_ = static_cast<size_t>(fixed_owner_ >= 0 ? fixed_owner_ : draw_integer(random_, 0, std::ssize(terms_) - 1));
     const Reduction reduction = pending_.reduction;
     const bool is_and = reduction == Reduction::min || reduction == Reduction::product;
     // Terms of ordinary size would vanish beside a large value, and drown a small one.
-    const bool in_proportion = value != 0 && std::isfinite(value) && std::abs(std::ilogb(value)) > 6 &&
+    const bool in_proportion = value != 0 && std::isfinite(value) &&
+                               (std::abs(value) >= 0x1p7 || std::abs(value) < 0x1p-6) &&
                                (is_floating(dtype_) || dtype_ == DType::int64) && random_.chance(0.8);
     scale_ = in_proportion ? std::ldexp(1.0, std::ilogb(value) - 1) : 1;
     if (is_bitwise(reduction)) {
@@ -207,7 +213,7 @@ class Splitter {
     constexpr double kFactors[] = {1, -1, 2, -2, 0.5, -0.5};
     double rest = value;
     for (size_t i = 0; i < terms_.size(); ++i) {
-      const double factor = kFactors[random_.integer(0, std::ssize(kFactors) - 1)];
+      const double factor = kFactors[draw_integer(random_, 0, std::ssize(kFactors) - 1)];
       terms_[i] = i != owner_ && fits(factor) && fits(rest / factor) ? factor : 1;
       rest /= terms_[i];
     }
@@ -228,7 +234,7 @@ class Splitter {
     if (std::isinf(order) || order == 0) terms_[owner_] = value;
   }
 
-  const std::vector<double> zero_ = {0};
+  static inline const std::vector<double> zero_ = {0};
   DType dtype_;
   Bounds bounds_;
   Random random_;
@@ -300,29 +306,35 @@ Terms draw_terms(const Tensor& value, const Mesh& mesh, const Placements& placem
   }
   Splitter splitter(value.dtype(), mesh, placements, bounds, key);
   if (splitter.count() == 1) return {value};
-  std::vector<std::vector<double>> columns(splitter.count());
-  for (std::vector<double>& column : columns) column.reserve(static_cast<size_t>(value.numel()));
-  for (const double element : value.to_doubles()) {
-    const std::vector<double>& split = splitter.split(element);
-    for (size_t term = 0; term < split.size(); ++term) columns[term].push_back(split[term]);
+  const std::vector<double> elements = value.to_doubles();
+  std::vector<double> columns(splitter.count() * elements.size());
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const std::vector<double>& split = splitter.split(elements[i]);
+    for (size_t term = 0; term < split.size(); ++term) columns[term * elements.size() + i] = split[term];
   }
-  Terms terms;
-  for (const std::vector<double>& column : columns) terms.push_back(Tensor::of(value.shape(), column, value.dtype()));
+  Terms terms(splitter.count());
+  const auto* column = reinterpret_cast<const std::byte*>(columns.data());
+  for (Tensor& term : terms) {
+    term = Tensor::empty(value.shape(), value.dtype());
+    convert_run(term.data(), term.dtype(), item_size(term.dtype()), column, DType::float64, sizeof(double),
+                term.numel());
+    column += elements.size() * sizeof(double);
+  }
   return terms;
 }
 
 Tensors deal_pieces(const Terms& terms, const Mesh& mesh, const Placements& placements) {
-  const bool sharded = std::any_of(placements.begin(), placements.end(), [](const auto& p) { return p.is_shard(); });
-  Tensors pieces;
+  Tensors pieces(static_cast<size_t>(mesh.size()));
   for (int rank = 0; rank < mesh.size(); ++rank) {
     int index = 0;
+    int first_replica = rank;
     for (int axis = 0; axis < mesh.ndim(); ++axis) {
-      if (placements[static_cast<size_t>(axis)].is_partial()) {
-        index = index * mesh.size(axis) + mesh.coordinate(rank, axis);
-      }
+      const Placement& placement = placements[static_cast<size_t>(axis)];
+      if (placement.is_partial()) index = index * mesh.size(axis) + mesh.coordinate(rank, axis);
+      if (placement.is_replicate()) first_replica -= mesh.coordinate(rank, axis) * mesh.stride(axis);
     }
-    const Tensor& term = terms[static_cast<size_t>(index)];
-    pieces.push_back(sharded ? take_piece(term, layout_of(term.shape(), mesh, placements, rank)) : term);
+    pieces[rank] = first_replica < rank ? pieces[first_replica]
+                                        : piece_of(terms[static_cast<size_t>(index)], mesh, placements, rank);
   }
   return pieces;
 }

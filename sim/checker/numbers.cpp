@@ -1,9 +1,18 @@
 #include "sim/checker/numbers.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "tensor/element.hpp"
+
 namespace shardsim {
+namespace {
+
+/// For the exponents of normal doubles.
+double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52); }
+
+}  // namespace
 
 Flavour draw_flavour(Random& random) {
   if (random.chance(0.15)) return Flavour::fractions;
@@ -16,22 +25,45 @@ Flavour draw_far_flavour(Random& random) {
 }
 
 double held_as(double value, DType dtype) {
-  if (dtype == DType::float32) return static_cast<float>(value);
-  // Most drawn numbers are small integers or have few bits, and a cast is slow.
-  const double eighths = 8 * value;
-  if (is_half(dtype) && std::abs(eighths) <= 256 && eighths == std::trunc(eighths)) return value;
-  if (is_integer(dtype) && value >= 0 && value <= 127 && value == std::trunc(value)) return value;
-  return dtype == DType::float64 ? value : Scalar(value).cast(dtype).to_double();
+  switch (dtype) {
+    case DType::float64:
+      return value;
+    case DType::float32:
+      return static_cast<float>(value);
+    case DType::float16:
+      return float16_to_float(float_to_float16(static_cast<float>(value)));
+    case DType::bfloat16:
+      return bfloat16_to_float(float_to_bfloat16(static_cast<float>(value)));
+    default:
+      break;
+  }
+  const DTypeTraits& traits = traits_of(dtype);
+  if (is_integer(dtype) && value >= traits.lowest && value <= traits.highest) {
+    return value == 0 ? value : static_cast<double>(static_cast<int64_t>(value));
+  }
+  return Scalar(value).cast(dtype).to_double();
 }
 
 Numbers::Numbers(Flavour flavour, DType dtype, const Bounds& bounds, const std::vector<double>& thresholds,
                  uint64_t key)
     : flavour_(flavour), dtype_(dtype), bounds_(bounds), thresholds_(thresholds), random_(key) {
-  constant_ = static_cast<double>(random_.integer(-2, 2));
+  constant_ = steps(-2, 2, 1);
   rarity_ = random_.chance() ? 0.2 : 0.02;
   if (flavour < Flavour::one_magnitude) return;
-  scaled_ = random_.pick<Flavour>({Flavour::fractions, Flavour::fractions, Flavour::positive, Flavour::negative});
+  constexpr Flavour kScaled[] = {Flavour::fractions, Flavour::fractions, Flavour::positive, Flavour::negative};
+  scaled_ = kScaled[draw_integer(random_, 0, std::ssize(kScaled) - 1)];
+  highest_exponent_ = std::max(std::ilogb(bounds_.high) - 1, 0);
   exponent_ = draw_exponent();
+}
+
+[[gnu::flatten]] double Numbers::next() { return held(raw(flavour_)); }
+
+[[gnu::flatten]] void Numbers::fill(std::span<double> values) {
+  // A copy's state can stay in registers, since no store to `values` can change it.
+  Numbers stream = *this;
+  for (double& value : values) value = stream.raw(flavour_);
+  for (double& value : values) value = stream.held(value);
+  random_ = stream.random_;
 }
 
 double Numbers::held(double value) const {
@@ -43,6 +75,13 @@ double Numbers::held(double value) const {
 }
 
 double Numbers::raw(Flavour flavour) {
+  if (flavour < Flavour::around_constants) return raw_near_one(flavour);
+  if (flavour == Flavour::around_constants) return around(draw_threshold());
+  const int exponent = flavour == Flavour::one_magnitude ? exponent_ : draw_exponent();
+  return raw_near_one(scaled_) * power_of_two(exponent);
+}
+
+double Numbers::raw_near_one(Flavour flavour) {
   switch (flavour) {
     case Flavour::ties:
       return steps(-2, 2, 1);
@@ -65,19 +104,11 @@ double Numbers::raw(Flavour flavour) {
     case Flavour::constant:
       return random_.chance(rarity_ / 2) ? steps(-2, 2, 1) : constant_;
     case Flavour::thresholds:
-      return random_.pick(thresholds_) + steps(-2, 2, constant_ < 0 ? 1 : 0.125);
+      return draw_threshold() + steps(-2, 2, constant_ < 0 ? 1 : 0.125);
     case Flavour::extremes:
       if (!is_integer(dtype_) || dtype_ == DType::int64 || bounds_.narrowed || random_.chance(0.3)) break;
       return random_.chance() ? bounds_.high - steps(0, 3, 1) : bounds_.low + steps(0, 3, 1);
-    case Flavour::around_constants:
-      return around(random_.pick(thresholds_));
-    case Flavour::one_magnitude:
-      return std::ldexp(raw(scaled_), exponent_);
-    case Flavour::all_magnitudes: {
-      const int exponent = draw_exponent();
-      return std::ldexp(raw(scaled_), exponent);
-    }
-    case Flavour::fractions:
+    default:
       break;
   }
   return steps(-32, 32, 0.125);
@@ -93,9 +124,8 @@ double Numbers::around(double threshold) {
 int Numbers::draw_exponent() {
   // Most constants lie between 1e-8 and 1e8.
   constexpr int kUsual = 27;
-  const int highest = std::max(std::ilogb(bounds_.high) - 1, 0);
-  const int most = random_.chance(0.7) ? std::min(kUsual, highest) : highest;
-  return static_cast<int>(random_.integer(is_floating(dtype_) ? -kUsual : 0, most));
+  const int most = random_.chance(0.7) ? std::min(kUsual, highest_exponent_) : highest_exponent_;
+  return static_cast<int>(draw_integer(random_, is_floating(dtype_) ? -kUsual : 0, most));
 }
 
 }  // namespace shardsim

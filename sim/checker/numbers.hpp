@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "sim/checker/inputs.hpp"
@@ -31,6 +32,11 @@ enum class Flavour : uint8_t {
 Flavour draw_flavour(Random& random);
 Flavour draw_far_flavour(Random& random);
 
+/// `Random::integer`, inline so that a constant range needs no division.
+inline int64_t draw_integer(Random& random, int64_t low, int64_t high) {
+  return high <= low ? low : low + static_cast<int64_t>(random.bits() % static_cast<uint64_t>(high - low + 1));
+}
+
 /// `value` rounded to the dtype.
 double held_as(double value, DType dtype);
 
@@ -40,14 +46,19 @@ class Numbers {
   /// `thresholds` must outlive the stream.
   Numbers(Flavour flavour, DType dtype, const Bounds& bounds, const std::vector<double>& thresholds, uint64_t key);
 
-  double next() { return held(raw(flavour_)); }
+  double next();
+  void fill(std::span<double> values);
   /// The nearest number to `value` that the stream could give.
   double held(double value) const;
 
  private:
-  double steps(int low, int high, double step) { return static_cast<double>(random_.integer(low, high)) * step; }
+  double steps(int low, int high, double step) { return static_cast<double>(draw_integer(random_, low, high)) * step; }
   double sign() { return random_.chance() ? 1 : -1; }
+  double draw_threshold() {
+    return thresholds_[static_cast<size_t>(draw_integer(random_, 0, std::ssize(thresholds_) - 1))];
+  }
   double raw(Flavour flavour);
+  double raw_near_one(Flavour flavour);
   double around(double threshold);
   int draw_exponent();
 
@@ -61,6 +72,7 @@ class Numbers {
   /// For the flavours that scale another one.
   Flavour scaled_ = Flavour::fractions;
   int exponent_ = 0;
+  int highest_exponent_ = 0;
 };
 
 }  // namespace shardsim

@@ -114,6 +114,31 @@ Tensors ignoring_signed_zeros(const TensorSpec& spec, Tensors pieces) {
   return pieces;
 }
 
+/// `want.as_meta()`, which the case usually has already.
+Tensor meta_of(const Tensor& want, const Case& tested, size_t output) {
+  if (output >= tested.outputs.size()) return want.as_meta();
+  const Tensor& known = tested.outputs[output];
+  const bool fits = known.defined() && known.is_meta() && known.dtype() == want.dtype() &&
+                    known.shape() == want.shape() && known.strides() == want.strides();
+  return fits ? known : want.as_meta();
+}
+
+/// Whether a rank's result follows from its pieces alone.
+bool is_pure_kernel(const Op& op) {
+  return op.built_in && op.base == nullptr && op.kernel && !op.local_step && !op.localize && !op.random;
+}
+
+/// The first rank that holds the same piece of every input as `rank`.
+int first_twin(const Case& tested, int rank) {
+  const std::vector<Placements>& inputs = tested.strategy.inputs;
+  int first = rank;
+  for (int axis = 0; axis < tested.mesh.ndim(); ++axis) {
+    const auto replicates = [&](const Placements& list) { return list[static_cast<size_t>(axis)].is_replicate(); };
+    if (std::all_of(inputs.begin(), inputs.end(), replicates)) first = tested.mesh.peer(first, axis, 0);
+  }
+  return first;
+}
+
 }  // namespace
 
 Example completed(Example example) {
@@ -151,10 +176,15 @@ Inputs draw_inputs(const Case& tested, uint64_t key) {
   const Example& example = tested.example;
   const bool far = tested.constants && unit_interval(mix(key, kRandomKey)) < kFarShare;
   Inputs inputs;
+  inputs.reserve(example.call.tensors().size());
   for (Tensor& value : far ? draw_far_values(example, tested.outputs, *tested.constants, key)
                            : draw_values(example, tested.outputs, key)) {
     const size_t slot = inputs.size();
     const Placements& placements = tested.strategy.inputs[slot];
+    if (!has_partial(placements)) {
+      inputs.emplace_back().push_back(std::move(value));
+      continue;
+    }
     inputs.push_back(draw_terms(value, tested.mesh, placements, bounds_of(example, slot, tested.outputs),
                                 mix(~key, hash_text(example.names[slot]))));
   }
@@ -163,10 +193,15 @@ Inputs draw_inputs(const Case& tested, uint64_t key) {
 
 Trial::Trial(const Registry& registry, const Case& tested, const Inputs& inputs) : registry_(registry), case_(tested) {
   Tensors values;
+  values.reserve(inputs.size());
+  pieces_.reserve(inputs.size());
+  assembled_.reserve(inputs.size());
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    const TensorSpec spec{tested.example.call.tensors()[slot], tested.mesh, tested.strategy.inputs[slot]};
-    pieces_.push_back(deal_pieces(inputs[slot], spec.mesh, spec.placements));
-    assembled_.push_back(has_partial(spec.placements) ? assemble(spec, pieces_.back()) : Assembled{inputs[slot][0]});
+    const Placements& placements = tested.strategy.inputs[slot];
+    pieces_.push_back(deal_pieces(inputs[slot], tested.mesh, placements));
+    assembled_.push_back(has_partial(placements)
+                             ? assemble({tested.example.call.tensors()[slot], tested.mesh, placements}, pieces_.back())
+                             : Assembled{inputs[slot][0]});
     values.push_back(assembled_.back().value);
     if (admits(inputs, slot)) continue;
     excuse_ = fmt::format("{} cannot be split so and keep its values", tested.example.names[slot]);
@@ -232,23 +267,31 @@ std::optional<Counterexample> Trial::run_ranks(const std::vector<Placements>& ou
   auto placements = output_placements.begin();
   for (const Tensor& want : want_) {
     const bool placed = want.defined() && placements != output_placements.end();
-    specs.push_back({placed ? want.as_meta() : Tensor(), case_.mesh, placed ? *placements++ : replicated(case_.mesh)});
+    specs.push_back({placed ? meta_of(want, case_, specs.size()) : Tensor(), case_.mesh,
+                     placed ? *placements++ : replicated(case_.mesh)});
   }
   results_.assign(want_.size(), {});
   output_placements_ = output_placements;
   second_opinion_.reset();
+  for (Tensors& results : results_) results.reserve(static_cast<size_t>(case_.mesh.size()));
+  // As in a scenario, replicas with the same inputs share one run of a built-in kernel.
+  const bool shares_runs = !wide_case_ && is_pure_kernel(whole_call_.op());
   for (int rank = 0; rank < case_.mesh.size(); ++rank) {
+    if (const int twin = shares_runs ? first_twin(case_, rank) : rank; twin < rank) {
+      for (Tensors& results : results_) results.push_back(results[static_cast<size_t>(twin)]);
+      continue;
+    }
     Tensors own;
+    own.reserve(pieces_.size());
     for (const Tensors& pieces : pieces_) own.push_back(pieces[static_cast<size_t>(rank)]);
     const LocalCall local{
         whole_call_.with_tensors(std::move(own)), case_.example.call, case_.mesh, case_.strategy.inputs, specs, rank};
     try {
-      const Tensors outputs =
-          watched([&] { return evaluate_local(registry_, local, case_.plain_kernel); }, local.call, rank);
+      Tensors outputs = watched([&] { return evaluate_local(registry_, local, case_.plain_kernel); }, local.call, rank);
       if (outputs.size() != want_.size()) refuse("it gives {} results, not {}", outputs.size(), want_.size());
       for (size_t output = 0; output < outputs.size(); ++output) {
         if (want_[output].defined() && !outputs[output].defined()) refuse("result {} is None", output);
-        results_[output].push_back(outputs[output]);
+        results_[output].push_back(std::move(outputs[output]));
       }
     } catch (const Refusal& refusal) {
       if (!wide_case_ && may_raise_for_size(registry_, local.call) && is_far_from_one()) {
@@ -284,7 +327,7 @@ std::optional<Counterexample> Trial::judge(size_t output, const Placements& plac
 
 std::optional<Counterexample> Trial::judge_in_own_dtypes(size_t output, const Placements& placements) const {
   const Tensor& want = want_[output];
-  const TensorSpec spec{want.as_meta(), case_.mesh, placements};
+  const TensorSpec spec{meta_of(want, case_, output), case_.mesh, placements};
   const Tensors& pieces = results_[output];
   const auto wrong = [&](FailureKind kind, std::string message, Tensor value) {
     Counterexample found = failing(kind, std::move(message));

@@ -16,7 +16,7 @@ namespace {
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_arithmetic(char c) { return std::string_view("+-*/%").find(c) != std::string_view::npos; }
-bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+bool is_name_character(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_'; }
 
 Expression literal(Value value) {
   Expression expression;
@@ -160,7 +160,7 @@ class LineParser {
 
   bool take(std::string_view symbol) {
     skip_space();
-    if (!text_.substr(at_).starts_with(symbol)) return false;
+    if (peek() != symbol[0] || !text_.substr(at_).starts_with(symbol)) return false;
     at_ += symbol.size();
     return true;
   }

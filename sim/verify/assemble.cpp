@@ -10,13 +10,20 @@
 #include "sim/verify/reduce.hpp"
 #include "tensor/layout.hpp"
 #include "tensor/parallel.hpp"
+#include "tensor/pieces.hpp"
 
 namespace shardsim {
 namespace {
 
 /// The ranks reached from `rank` by moving along the axes whose placement is of `kind`.
 std::vector<int> ranks_along(const TensorSpec& spec, Placement::Kind kind, int rank) {
-  std::vector<int> ranks = {rank};
+  size_t total = 1;
+  for (int axis = 0; axis < spec.mesh.ndim(); ++axis) {
+    if (spec.placements[axis].kind == kind) total *= static_cast<size_t>(spec.mesh.size(axis));
+  }
+  std::vector<int> ranks;
+  ranks.reserve(total);
+  ranks.push_back(rank);
   for (int axis = spec.mesh.ndim(); axis-- > 0;) {
     if (spec.placements[axis].kind != kind) continue;
     const size_t count = ranks.size();
@@ -116,8 +123,7 @@ Tensor join(const TensorSpec& spec, const std::vector<int>& ranks, const Tensors
   for (const Tensor& part : parts) dtype = part.dtype() == dtype ? dtype : promote_types(dtype, part.dtype());
   Tensor whole = Tensor::empty(spec.meta.shape(), dtype);
   parallel_for(std::ssize(parts), whole.numel(), [&](int64_t i) {
-    if (parts[i].numel() > 0)
-      put_piece(whole, layout_of(whole.shape(), spec.mesh, spec.placements, ranks[i]), parts[i]);
+    if (parts[i].numel() > 0) put_piece_of(whole, spec.mesh, spec.placements, ranks[i], parts[i]);
   });
   return whole;
 }
@@ -148,21 +154,30 @@ std::optional<Failure> check_pieces(const TensorSpec& spec, const Tensors& piece
 }
 
 Assembled assemble(const TensorSpec& spec, const Tensors& pieces) {
-  const std::vector<int> ranks = ranks_along(spec, Placement::Kind::shard, 0);
   const bool pending = has_partial(spec.placements);
+  const bool is_product = pending && has_pending_product(spec.placements);
+  const auto part_of = [&](int first) {
+    if (!pending) return Assembled{pieces[first]};
+    const std::vector<int> holders = ranks_along(spec, Placement::Kind::partial, first);
+    Tensors contributions;
+    contributions.reserve(holders.size());
+    for (const int rank : holders) contributions.push_back(pieces[rank]);
+    return reduce_contributions(spec, contributions);
+  };
+  if (std::none_of(spec.placements.begin(), spec.placements.end(), [](const Placement& p) { return p.is_shard(); })) {
+    Assembled whole = part_of(0);
+    return {std::move(whole.value), std::move(whole.magnitude), pending, is_product};
+  }
+  const std::vector<int> ranks = ranks_along(spec, Placement::Kind::shard, 0);
   Tensors values(ranks.size());
   Tensors magnitudes(ranks.size());
   parallel_for(std::ssize(ranks), pending ? spec.meta.numel() : 0, [&](int64_t i) {
-    values[i] = pieces[ranks[i]];
-    if (!pending) return;
-    Tensors contributions;
-    for (const int rank : ranks_along(spec, Placement::Kind::partial, ranks[i])) contributions.push_back(pieces[rank]);
-    Assembled part = reduce_contributions(spec, contributions);
+    Assembled part = part_of(ranks[i]);
     values[i] = std::move(part.value);
     magnitudes[i] = std::move(part.magnitude);
   });
   return {join(spec, ranks, values), magnitudes[0].defined() ? join(spec, ranks, magnitudes) : Tensor(), pending,
-          has_pending_product(spec.placements)};
+          is_product};
 }
 
 void require_shape(const TensorSpec& spec, const Tensor& want) {
@@ -182,9 +197,7 @@ bool pieces_are_parts_of(const TensorSpec& spec, const Tensors& pieces, const Te
   const std::vector<int> ranks = ranks_along(spec, Placement::Kind::shard, 0);
   std::atomic<bool> same = true;
   parallel_for(std::ssize(ranks), whole.numel(), [&](int64_t i) {
-    if (same &&
-        !identical(pieces[ranks[i]], take_piece(whole, layout_of(whole.shape(), spec.mesh, spec.placements, ranks[i]))))
-      same = false;
+    if (same && !identical(pieces[ranks[i]], piece_of(whole, spec.mesh, spec.placements, ranks[i]))) same = false;
   });
   return same;
 }

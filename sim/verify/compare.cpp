@@ -1,11 +1,13 @@
 #include "sim/verify/compare.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "sim/verify/reduce.hpp"
 #include "sim/verify/sensitivity.hpp"
 #include "sim/verify/whole_call.hpp"
+#include "tensor/parallel.hpp"
 
 namespace shardsim {
 namespace {
@@ -40,13 +42,24 @@ std::vector<Suspect> find_suspects(const Tensor& got_tensor, const Tensor& want_
   const auto of_magnitude = static_cast<T>(magnitude_tensor.defined() ? tolerance.of_magnitude : 0);
   const auto absolute = static_cast<T>(tolerance.absolute);
   const auto allowed = [=](int64_t i) { return relative * std::abs(want[i]) + of_magnitude * magnitude[i] + absolute; };
-  std::vector<Suspect> suspects;
-  for (int64_t start = 0, count = want_tensor.numel(); start < count; start += kBlock) {
-    const int64_t end = std::min(start + kBlock, count);
+  const int64_t count = want_tensor.numel();
+  const auto is_doubtful = [=](int64_t start, int64_t end) {
     int doubtful = 0;
 #pragma omp simd reduction(| : doubtful)
     for (int64_t i = start; i < end; ++i) doubtful |= static_cast<int>(!(std::abs(got[i] - want[i]) - allowed(i) <= 0));
-    for (int64_t i = start; doubtful != 0 && i < end; ++i) {
+    return doubtful != 0;
+  };
+  // Most results have no suspect, which threads can find out together.
+  constexpr int64_t kTile = 64 * kBlock;
+  std::atomic<bool> has_doubts = count <= kTile;
+  parallel_for(has_doubts ? 0 : ceil_div(count, kTile), [&](int64_t tile) {
+    if (!has_doubts && is_doubtful(tile * kTile, std::min((tile + 1) * kTile, count))) has_doubts = true;
+  });
+  std::vector<Suspect> suspects;
+  for (int64_t start = 0; has_doubts && start < count; start += kBlock) {
+    const int64_t end = std::min(start + kBlock, count);
+    if (!is_doubtful(start, end)) continue;
+    for (int64_t i = start; i < end; ++i) {
       if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
       if (std::isfinite(got[i]) && std::isfinite(want[i])) {
         const double error = std::abs(static_cast<double>(got[i]) - want[i]);

@@ -62,6 +62,7 @@ void add_contributions(const Tensors& dense, double divisor, T* value, T* magnit
 
 Assembled add_floats(const Tensors& contributions, DType wide, double divisor) {
   Tensors dense;
+  dense.reserve(contributions.size());
   for (const Tensor& contribution : contributions) dense.push_back(contribution.dense(wide));
   Assembled sum{Tensor::empty(dense[0].shape(), wide), Tensor::empty(dense[0].shape(), wide)};
   if (wide == DType::float32) {
@@ -80,9 +81,18 @@ Assembled add_floats(const Tensors& contributions, DType wide, double divisor) {
 template <class T, class Combine>
 Tensor fold(const Tensors& contributions, DType wide, T start, Combine combine) {
   Tensor result = Tensor::full(contributions[0].shape(), start, wide);
+  constexpr int64_t kBlock = 256;
+  T block[kBlock];
   for (const Tensor& contribution : contributions) {
-    const Tensor dense = contribution.dense(wide);
-    std::transform(result.data<T>(), result.data<T>() + result.numel(), dense.data<T>(), result.data<T>(), combine);
+    const Tensor dense = contribution.contiguous();
+    const int64_t width = item_size(dense.dtype());
+    for (int64_t done = 0; done < result.numel(); done += kBlock) {
+      const int64_t length = std::min(kBlock, result.numel() - done);
+      convert_run(reinterpret_cast<std::byte*>(block), wide, sizeof(T), dense.data() + done * width, dense.dtype(),
+                  width, length);
+      T* const so_far = result.data<T>() + done;
+      std::transform(so_far, so_far + length, block, so_far, combine);
+    }
   }
   return result;
 }

@@ -7,6 +7,7 @@
 #include "tensor/element.hpp"
 #include "tensor/error.hpp"
 #include "tensor/layout.hpp"
+#include "tensor/pieces.hpp"
 #include "tensor/random.hpp"
 
 namespace shardsim {
@@ -67,6 +68,49 @@ TEST(Views, IdentityAndDigestIgnoreStridesButNotBits) {
   copy.set(0, -0.0);
   EXPECT_FALSE(identical(turned, copy));
   EXPECT_NE(digest(turned), digest(copy));
+}
+
+TEST(Views, IdentityNoticesAnyOneElementInAnyOrderOfDims) {
+  Random random(1);
+  // The last two are compared in tiles, on several threads.
+  for (const Shape& shape : {Shape{3, 1, 5}, {2, 70, 3}, {40, 33, 2}, {1, 1, 300'001}, {65, 67, 71}}) {
+    for (int round = 0; round < 12; ++round) {
+      const auto stored_anyhow = [&] {
+        const Shape order = random.permutation(3);
+        Shape padded = shape;
+        padded[2] += random.integer(0, 1);
+        const Shape stored = {padded[order[0]], padded[order[1]], padded[order[2]]};
+        Shape back(3);
+        for (int64_t d = 0; d < 3; ++d) back[order[d]] = d;
+        Tensor tensor = Tensor::zeros(stored, DType::int32).permute(back).narrow(2, 0, shape[2]);
+        tensor.copy_from(Tensor::iota(shape));
+        return tensor;
+      };
+      const Tensor a = stored_anyhow();
+      const Tensor b = stored_anyhow();
+      ASSERT_TRUE(identical(a, b));
+      for (const int64_t position : {int64_t{0}, random.integer(0, a.numel() - 1), a.numel() - 1}) {
+        b.set(position, -1);
+        ASSERT_FALSE(identical(a, b)) << to_string(shape) << " at " << position;
+        b.set(position, position);
+      }
+    }
+  }
+}
+
+TEST(Pieces, AreTakenAndPutAsTheirLayoutsSay) {
+  const Mesh mesh = Mesh::of({2, 3});
+  const Tensor whole = Tensor::iota({4, 7}).transpose(0, 1);
+  for (const char* text : {"R, R", "S(0), S(1)", "S(0), S(0)", "S(1), S(1)", "P(sum), S(1)", "_S(0, 3), S(0)"}) {
+    const Placements placements = parse_placements(text);
+    const Tensor rebuilt = Tensor::zeros(whole.shape(), whole.dtype());
+    for (int rank = 0; rank < mesh.size(); ++rank) {
+      const Tensor piece = piece_of(whole, mesh, placements, rank);
+      EXPECT_TRUE(identical(piece, take_piece(whole, layout_of(whole.shape(), mesh, placements, rank)))) << text;
+      put_piece_of(rebuilt, mesh, placements, rank, piece);
+    }
+    EXPECT_TRUE(identical(rebuilt, whole)) << text;
+  }
 }
 
 TEST(Placements, ReadAsPeopleAndPyTorchWriteThem) {

@@ -1,0 +1,45 @@
+#include "tensor/pieces.hpp"
+
+#include <algorithm>
+
+#include "tensor/layout.hpp"
+
+namespace shardsim {
+namespace {
+
+bool cuts_boxes(const Tensor& whole, const Placements& placements) {
+  return std::all_of(placements.begin(), placements.end(), [&](const Placement& placement) {
+    return !placement.is_shard() || (placement.factor == 1 && placement.dim >= 0 && placement.dim < whole.ndim());
+  });
+}
+
+Tensor box_of(const Tensor& whole, const Mesh& mesh, const Placements& placements, int rank) {
+  Shape shape;
+  int64_t offset = 0;
+  for (int axis = 0; axis < mesh.ndim(); ++axis) {
+    if (!placements[axis].is_shard()) continue;
+    if (shape.empty()) shape = whole.shape();
+    const int dim = placements[axis].dim;
+    const IndexRange part = chunk(shape[dim], mesh.size(axis), mesh.coordinate(rank, axis));
+    shape[dim] = part.length;
+    offset += part.start * whole.strides()[dim];
+  }
+  return shape.empty() || shape == whole.shape() ? whole : whole.as_strided(std::move(shape), whole.strides(), offset);
+}
+
+}  // namespace
+
+Tensor piece_of(const Tensor& whole, const Mesh& mesh, const Placements& placements, int rank) {
+  if (cuts_boxes(whole, placements)) return box_of(whole, mesh, placements, rank);
+  return take_piece(whole, layout_of(whole.shape(), mesh, placements, rank));
+}
+
+void put_piece_of(const Tensor& whole, const Mesh& mesh, const Placements& placements, int rank, const Tensor& piece) {
+  if (cuts_boxes(whole, placements)) {
+    const Tensor box = box_of(whole, mesh, placements, rank);
+    if (box.shape() == piece.shape()) return box.copy_from(piece);
+  }
+  put_piece(whole, layout_of(whole.shape(), mesh, placements, rank), piece);
+}
+
+}  // namespace shardsim
