@@ -2,6 +2,7 @@
 """Times shardsim beside PyTorch DTensor in one run, and shows how its cost grows with the work.
 
 Prints Markdown tables. The peer's column needs `--inputs` and an interpreter that has PyTorch.
+With `--baseline`, another build of shardsim takes turns with this one on every row, and a last table compares the two.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ EXPECTTEST = "import unittest\nACCEPT = False\nTestCase = unittest.TestCase\n"
 @dataclass
 class Measurement:
     seconds: float
+    cpu_seconds: float
     mebibytes: float
     output: str
 
@@ -35,22 +37,47 @@ class Measurement:
         return float(sum(json.loads(line).get("seconds", 0) for line in self.output.splitlines()))
 
 
-def measure(
-    command: list[Any], repeats: int = 1, environment: dict[str, str] | None = None, must_pass: bool = True
-) -> Measurement:
-    """The median wall time of a whole process, and its peak resident memory."""
-    times = []
-    for _ in range(repeats):
-        with tempfile.TemporaryFile("w+") as output:
-            started = time.perf_counter()
-            process = subprocess.Popen(list(map(str, command)), stdout=output, env=os.environ | (environment or {}))
-            _, status, usage = os.wait4(process.pid, 0)
-            times.append(time.perf_counter() - started)
-            output.seek(0)
-            text = output.read()
-        if status != 0 and must_pass:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{text[-2000:]}")
-    return Measurement(statistics.median(times), usage.ru_maxrss / 1024, text)
+def measure(command: list[Any], environment: dict[str, str] | None = None, must_pass: bool = True) -> Measurement:
+    """The wall and CPU time of a whole process, and its peak resident memory."""
+    with tempfile.TemporaryFile("w+") as output:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, env=os.environ | (environment or {}))
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        text = output.read()
+    if status != 0 and must_pass:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{text[-2000:]}")
+    return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, text)
+
+
+def median_of(runs: list[Measurement]) -> Measurement:
+    return Measurement(
+        statistics.median(run.seconds for run in runs),
+        statistics.median(run.cpu_seconds for run in runs),
+        statistics.median(run.mebibytes for run in runs),
+        runs[-1].output,
+    )
+
+
+@dataclass
+class Builds:
+    """The command under test, and perhaps another build of it."""
+
+    ours: Path
+    baseline: Path | None
+    rows: list[tuple[str, Measurement, Measurement]] = field(default_factory=list)
+
+    def measure(self, work: str, arguments: list[Any], repeats: int) -> Measurement:
+        """Our medians. The builds alternate, so that both meet the same swings in the machine's speed."""
+        ours, theirs = [], []
+        for _ in range(repeats):
+            ours.append(measure([self.ours, *arguments]))
+            if self.baseline:
+                theirs.append(measure([self.baseline, *arguments]))
+        if theirs:
+            self.rows.append((work, median_of(ours), median_of(theirs)))
+        return median_of(ours)
 
 
 def duration(seconds: float) -> str:
@@ -66,7 +93,7 @@ def print_speedup(work: str, ours: Measurement, peer_seconds: float | None) -> N
     print_row(work, duration(ours.seconds), *peer)
 
 
-def compare_with_peer(shardsim: Path, inputs: Path, python: str | None, scratch: Path) -> None:
+def compare_with_peer(builds: Builds, inputs: Path, python: str | None, scratch: Path) -> None:
     models, core = inputs / "peer/bench-models.jsonl", inputs / "corpus/ops-core.jsonl"
 
     def peer(*arguments: Any) -> Measurement | None:
@@ -80,12 +107,16 @@ def compare_with_peer(shardsim: Path, inputs: Path, python: str | None, scratch:
         ("core ops", core, ""),
     ]:
         theirs = peer("run", path, "--filter", name)
-        print_speedup(work, measure([shardsim, "run", path, "--filter", name], 9), theirs and theirs.reported_seconds())
+        print_speedup(
+            work,
+            builds.measure(work, ["run", path, "--filter", name], 9),
+            theirs.reported_seconds() if theirs else None,
+        )
 
-    ours = measure([shardsim, "run", models, "--filter", "llama wide"], 3)
+    ours = builds.measure("llama wide", ["run", models, "--filter", "llama wide"], 3)
     plain = peer("unsharded", models, "--filter", "llama wide")
     times = (
-        [duration(plain.reported_seconds()), f"{ours.seconds / plain.reported_seconds():.1f} times its time"]
+        [duration(plain.reported_seconds()), f"{ours.seconds / plain.reported_seconds():.2f} times its time"]
         if plain
         else ["", ""]
     )
@@ -109,16 +140,17 @@ def compare_with_peer(shardsim: Path, inputs: Path, python: str | None, scratch:
     validated = (
         measure([python, *validator], environment={"PYTHONPATH": str(scratch)}, must_pass=False) if python else None
     )
-    checked = measure([shardsim, "check", "--json", *(word for op in CHECKED_OPS for word in ("--op", op))], 9)
+    checking = f"checking {', '.join(CHECKED_OPS)}"
+    checked = builds.measure(checking, ["check", "--json", *(word for op in CHECKED_OPS for word in ("--op", op))], 9)
     trials = sum(rule["trials"] for line in checked.output.splitlines() for rule in json.loads(line)["rules"])
     cases = f"{trials:,} trials"
     if validated:
         cases += f"; the peer {sum(map(int, re.findall(r'Combinations: ([0-9]+)', validated.output))):,}"
-    print_speedup(f"checking {', '.join(CHECKED_OPS)} ({cases})", checked, validated and validated.seconds)
+    print_speedup(f"{checking} ({cases})", checked, validated.seconds if validated else None)
 
     imported = measure([python, "-c", "import torch.distributed.tensor"]) if python else None
-    small = measure([shardsim, "run", ROOT / "scenarios/basics/2-row-parallel-mlp.yaml"], 21)
-    print_speedup("one small scenario, beside importing DTensor", small, imported and imported.seconds)
+    small = builds.measure("one small scenario", ["run", ROOT / "scenarios/basics/2-row-parallel-mlp.yaml"], 21)
+    print_speedup("one small scenario, beside importing DTensor", small, imported.seconds if imported else None)
 
 
 def mlp(mesh: list[int], rows: int = 4, repeats: int = 1) -> dict[str, Any]:
@@ -141,11 +173,11 @@ def mlp(mesh: list[int], rows: int = 4, repeats: int = 1) -> dict[str, Any]:
     }
 
 
-def show_growth(shardsim: Path, scratch: Path) -> None:
-    def run(scenarios: list[dict[str, Any]]) -> Measurement:
+def show_growth(builds: Builds, scratch: Path) -> None:
+    def run(work: str, scenarios: list[dict[str, Any]]) -> Measurement:
         path = scratch / "growth.jsonl"
         path.write_text("".join(json.dumps(scenario) + "\n" for scenario in scenarios))
-        return measure([shardsim, "run", "--json", path], 3)
+        return builds.measure(work, ["run", "--json", path], 5)
 
     growths: dict[str, Callable[[int], list[dict[str, Any]]]] = {
         "3,000 lines": lambda factor: [mlp([2, 2], repeats=1000 * factor)],
@@ -156,7 +188,7 @@ def show_growth(shardsim: Path, scratch: Path) -> None:
     print_row("Work", "Time", "Ten times the work", "Ratio")
     print("|---|---|---|---|")
     for work, make in growths.items():
-        once, tenfold = run(make(1)).seconds, run(make(10)).seconds
+        once, tenfold = run(work, make(1)).seconds, run(f"ten times {work}", make(10)).seconds
         print_row(work, duration(once), duration(tenfold), f"{tenfold / once:.1f}")
 
     print()
@@ -165,23 +197,36 @@ def show_growth(shardsim: Path, scratch: Path) -> None:
     for side in (8, 32, 128):
         cells = []
         for mesh in ([side, side], [1, side * side]):
-            result = run([mlp(mesh)])
+            result = run(f"a {mesh[0]}x{mesh[1]} mesh", [mlp(mesh)])
             cells += [f"{result.reported_seconds() / side**2 * 1e6:.0f}", f"{result.mebibytes:.0f} MiB"]
         print_row(f"{side * side:,}", *cells)
+
+
+def compare_with_baseline(builds: Builds) -> None:
+    print_row("Work", "This build", "Baseline", "Ratio", "Of CPU time", "Of peak memory")
+    print("|---|---|---|---|---|---|")
+    for work, ours, theirs in builds.rows:
+        ratios = ours.seconds / theirs.seconds, ours.cpu_seconds / theirs.cpu_seconds, ours.mebibytes / theirs.mebibytes
+        print_row(work, duration(ours.seconds), duration(theirs.seconds), *(f"{ratio:.2f}" for ratio in ratios))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shardsim", type=Path, default=ROOT / "build/shardsim")
+    parser.add_argument("--baseline", type=Path, help="the command of another build, to time side by side")
     parser.add_argument("--inputs", type=Path, help="the folder that holds peer/ and corpus/")
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has PyTorch")
     options = parser.parse_args()
     has_torch = subprocess.run([options.python, "-c", "import torch"], capture_output=True, check=False).returncode == 0
+    builds = Builds(options.shardsim, options.baseline)
     with tempfile.TemporaryDirectory() as scratch:
         if options.inputs:
-            compare_with_peer(options.shardsim, options.inputs, options.python if has_torch else None, Path(scratch))
+            compare_with_peer(builds, options.inputs, options.python if has_torch else None, Path(scratch))
             print()
-        show_growth(options.shardsim, Path(scratch))
+        show_growth(builds, Path(scratch))
+    if options.baseline:
+        print()
+        compare_with_baseline(builds)
 
 
 if __name__ == "__main__":
