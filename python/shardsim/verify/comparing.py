@@ -159,6 +159,9 @@ class Comparison:
         name = next((name for name in odd if name in link.counterpart.record.names), link.counterpart.name)
         found = blame.finding(f"before the step, `{name}`", self._explain(link), "setup", name, _first_call(ours))
         found.details += [("also", blame.listed(link.counterpart.name for link in wrong[1:]))] if wrong[1:] else []
+        if is_new and alike and found.cause is None and not any(link.sites):
+            advice = "if they are meant to differ, give the reference another seed; it then adopts all of the ranks'"
+            found.details.append(("weights", advice))
         return found
 
     def _explain(self, link: Link) -> Mismatch:
