@@ -6,6 +6,8 @@
 
 extern "C" {
 char* openblas_get_corename();
+// Its constructor, which may run after ours, and does its work only once. A shared OpenBLAS may hide it.
+[[gnu::weak]] void gotoblas_init();
 // Only an OpenBLAS that was built for several CPUs has these.
 [[gnu::weak]] void gotoblas_dynamic_quit();
 [[gnu::weak]] void gotoblas_dynamic_init();
@@ -26,9 +28,7 @@ std::optional<std::string> requested_kernel() {
 
 // At load time no thread computes yet, and the command, the C++ API and Python all pass here.
 [[gnu::constructor]] void choose_kernel_at_load() {
-  if (gotoblas_dynamic_init == nullptr) return;
-  // Does nothing if OpenBLAS's own constructor has run.
-  gotoblas_dynamic_init();
+  if (gotoblas_init != nullptr) gotoblas_init();
   switch_kernel(choose_kernel(current_kernel(), host_instruction_set(), requested_kernel().value_or("")));
 }
 
