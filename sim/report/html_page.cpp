@@ -51,7 +51,7 @@ figure { margin: 0; max-width: 100%; overflow-x: auto } figcaption { margin-bott
 .layout td { min-width: 2.6rem; height: 1.7rem } .traffic th, .elements th { white-space: nowrap }
 .traffic td { background: #8881; padding: .2rem .3rem } .traffic td[style] { background: rgb(40 120 220 / calc(.12 + .5 * var(--heat))) }
 .elements td { min-width: 16px; padding: 0; line-height: 16px; border-width: 1px } .elements th { padding: 0 .4rem; line-height: 16px }
-.timeline td { border: 2px solid Canvas; border-radius: 6px; font-size: 12px; max-width: 15rem } .timeline th, .timeline .awaited { white-space: nowrap; text-align: left }
+.timeline td { border: 2px solid Canvas; border-radius: 6px; font-size: 12px; max-width: 15rem; overflow-wrap: anywhere } .timeline th, .timeline .awaited { white-space: nowrap; text-align: left }
 .timeline .idle { background: linear-gradient(var(--line), var(--line)) center / 100% 1px no-repeat }
 .timeline .waiting { background: #c6282833 } .timeline .ended { background: #8882 } .awaited { color: var(--fail) }
 .tree ul { list-style: none; margin: 0 0 0 .3rem; padding-left: 1.1rem; border-left: 1px solid var(--line) } .tree > ul { margin: 0; padding: 0; border: 0 }
