@@ -124,6 +124,12 @@ def test_rounding_of_a_long_norm_is_no_fault():
     assert verify("2 clipped limit-too-large", "--reference-ranks", "1").failure.cause == "scaled"
 
 
+def test_a_model_may_step_after_another_has():
+    assert verify("2 adversarial", "--reference-ranks", "1").checked["updates"] == 4
+    failure = verify("2 adversarial generator-not-averaged", "--reference-ranks", "1").failure
+    assert (failure.step, failure.subject, failure.cause) == (2, "make.bias", "missing-average")
+
+
 def test_missing_sum_names_its_groups():
     message = verify("4 distilled scale-not-summed", "--reference-ranks", "1").failure.message
     assert "`scale` becomes right when summed over ranks 0-1 and over ranks 2-3" in message

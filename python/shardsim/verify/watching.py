@@ -43,6 +43,7 @@ class RankWatcher:
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
         self._updates = 0
         self._finished = self._intercepts = self._has_stepped = self._received_after_backward = False
+        self._earlier_roots: list[weakref.ref[nn.Module]] = []
         self._forget_models()
 
         wrap(nn.Module, "__call__", self._call_module)
@@ -184,15 +185,19 @@ class RankWatcher:
         elif model is None and is_part:
             return
         if model is None:
-            model = Model(self._census.root_of(module), len(self._models))
-            self._models.append(model)
-            for name, member in model.modules:
-                self._names.setdefault(id(member), (model, name))
-            self._open(model)
+            model = self._add_model(self._census.root_of(module))
         elif trains and not model.trains:
             self._reopen(model)
         model.trains |= trains
         progress.trains |= trains
+
+    def _add_model(self, root: nn.Module) -> Model:
+        model = Model(root, len(self._models))
+        self._models.append(model)
+        for name, member in model.modules:
+            self._names.setdefault(id(member), (model, name))
+        self._open(model)
+        return model
 
     def _open(self, model: Model) -> None:
         for name in model.read_weights():
@@ -267,6 +272,11 @@ class RankWatcher:
         if (is_inner and not is_stock) or not progress.trains or self._finished:
             return
         groups = {id(tensor): (tensor, group) for group in optimizer.param_groups for tensor in group["params"]}
+        # A generator runs before its critic's step, and takes its own step a period later.
+        for root in (earlier() for earlier in self._earlier_roots):
+            stepped = () if root is None or id(root) in self._names else root.parameters()
+            if any(id(tensor) in groups and tensor.grad is not None for tensor in stepped):
+                self._add_model(root).trains = True
         if not is_inner and (not self._models or any(model.is_hollow for model in self._models)):
             known = {id(weight.tensor) for weight in self._weights()}
             self._watch_loose([tensor for key, (tensor, _) in groups.items() if key not in known])
@@ -327,6 +337,7 @@ class RankWatcher:
         self._send_period()
         self._progress.next_period()
         self._recorder.clear()
+        self._earlier_roots = [weakref.ref(model.modules[0][1]) for model in self._models if model.modules]
         self._forget_models()
 
     def _send_period(self) -> None:
