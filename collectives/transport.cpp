@@ -1,5 +1,6 @@
 #include "collectives/transport.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -113,6 +114,38 @@ bool Transport::all_equal(uint64_t value) {
     if (theirs.unanimous == 0 || theirs.value != value) mine.unanimous = 0;
   }
   return mine.unanimous != 0;
+}
+
+std::optional<std::vector<Bytes>> Transport::gather_if_equal(uint64_t value, const Bytes* message) {
+  struct Vote {
+    uint64_t value;
+    uint64_t length;
+  };
+  const std::span<const char> own = message != nullptr ? std::span(*message) : std::span<const char>();
+  bool equal = true;
+  if (process() != 0) {
+    const Vote vote{value, own.size()};
+    exchange(std::array{outgoing(0, vote), Outgoing{0, std::as_bytes(own)}}, std::array{incoming(0, equal)});
+    return equal ? std::optional(std::vector<Bytes>()) : std::nullopt;
+  }
+  std::vector<Vote> votes(processes(), {value, 0});
+  std::vector<Incoming> receives;
+  receives.reserve(votes.size());
+  for (int other = 1; other < processes(); ++other) receives.push_back(incoming(other, votes[other]));
+  exchange({}, receives);
+  equal = std::all_of(votes.begin(), votes.end(), [&](const Vote& vote) { return vote.value == value; });
+
+  std::vector<Bytes> messages(processes());
+  messages[0].assign(own.begin(), own.end());
+  std::vector<Outgoing> answers;
+  answers.reserve(receives.size());
+  for (Incoming& receive : receives) {
+    messages[receive.process].resize(votes[receive.process].length);
+    receive.bytes = std::as_writable_bytes(std::span(messages[receive.process]));
+    answers.push_back(outgoing(receive.process, equal));
+  }
+  exchange(answers, receives);
+  return equal ? std::optional(std::move(messages)) : std::nullopt;
 }
 
 std::unique_ptr<Transport> Transport::team(int first, int count) {

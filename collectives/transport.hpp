@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,6 +48,10 @@ class Transport {
   /// The transport among processes `first` to `first + count - 1`. Only those call it, and it must
   /// not outlive this one.
   virtual std::unique_ptr<Transport> team(int first, int count);
+
+  /// `all_equal` and `gather` in one trip to process 0 and back, on which process 0 waits only once. Nothing if the
+  /// values differ. Processes with equal values must all have a message, or all none.
+  virtual std::optional<std::vector<Bytes>> gather_if_equal(uint64_t value, const Bytes* message);
 
   /// One message of any length, which the other process must `receive`.
   void send(int process, const Bytes& message);

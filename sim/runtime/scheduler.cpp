@@ -266,8 +266,15 @@ bool Scheduler::all_wait_alike() {
            (!cohort->cause_ || first.kind_ == Kind::checkpoint);
   });
   if (transport_.processes() == 1) return alike;
-  return transport_.all_equal(alike ? mix(first.signature_, static_cast<uint64_t>(first.kind_))
-                                    : static_cast<uint64_t>(transport_.process()));
+  gathered_ = transport_.gather_if_equal(
+      alike ? mix(first.signature_, static_cast<uint64_t>(first.kind_)) : static_cast<uint64_t>(transport_.process()),
+      alike && first.kind_ == Kind::checkpoint ? &message_ : nullptr);
+  return gathered_.has_value();
+}
+
+std::vector<Bytes> Scheduler::gather_messages() {
+  Bytes own = std::exchange(message_, {});
+  return gathered_ ? *std::exchange(gathered_, std::nullopt) : transport_.gather(std::move(own));
 }
 
 Ruling Scheduler::ask_arbiter() {

@@ -105,6 +105,11 @@ class Scheduler {
   void run(const std::vector<std::vector<int>>& cohorts, FunctionRef<void(Cohort&)> body,
            FunctionRef<void()> at_checkpoint);
 
+  /// Leaves this process's message for the next checkpoint. It travels with the comparison of signatures.
+  void leave_message(Bytes message) { message_ = std::move(message); }
+  /// For `at_checkpoint`, on all processes or none: every process's message on process 0; nothing elsewhere.
+  std::vector<Bytes> gather_messages();
+
   /// Payload bytes that the hosted ranks have received in collectives, the harness's own aside.
   int64_t traffic_received() const { return communicator_.bytes_received() - checking_bytes_ + call_bytes_; }
 
@@ -132,6 +137,9 @@ class Scheduler {
   Random order_;
   std::vector<std::unique_ptr<Cohort>> cohorts_;
   const FunctionRef<void()>* at_checkpoint_ = nullptr;
+  Bytes message_;
+  /// Set if all processes agreed in the last round.
+  std::optional<std::vector<Bytes>> gathered_;
   /// What this process raised outside its cohorts, or what is no failure of the program. The next round spreads it.
   std::exception_ptr raised_;
   /// What `run` throws.

@@ -63,7 +63,7 @@ class Run {
       reports_.push_back(std::move(report));
       // Packing now overlaps with the judge's work; after the checkpoint the judge would wait for it.
       if (team_.process() != 0 && reports_.size() == cohort_count_)
-        cohort.off_fiber([&] { packed_ = pack_reports(take_reports()); });
+        cohort.off_fiber([&] { scheduler_.leave_message(pack_reports(take_reports())); });
       cohort.checkpoint(line, cause);
       return !cause;
     };
@@ -88,7 +88,7 @@ class Run {
   std::vector<LineReport> gather_reports() {
     std::vector<LineReport> reports = take_reports();
     if (team_.processes() == 1) return reports;
-    for (Bytes& message : team_.gather(std::exchange(packed_, {}))) unpack_reports(std::exchange(message, {}), reports);
+    for (Bytes& message : scheduler_.gather_messages()) unpack_reports(std::exchange(message, {}), reports);
     return reports;
   }
 
@@ -134,8 +134,6 @@ class Run {
   RankProgram* first_program_ = nullptr;
   size_t cohort_count_ = 0;
   std::vector<LineReport> reports_;
-  /// The reports of a process that does not judge, ready to send.
-  Bytes packed_;
   /// Checkpoints so far: the inputs, then each line, then the end.
   size_t stages_ = 0;
 };

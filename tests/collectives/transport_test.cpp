@@ -47,6 +47,22 @@ TEST(Transport, EveryProcessLearnsOfAnyOneDissenter) {
   });
 }
 
+TEST(Transport, GathersWithTheComparisonUnlessOneDissents) {
+  on_every_transport(7, [](Transport& transport) {
+    const auto message_of = [](int process) { return Bytes(static_cast<size_t>(process % 3) * 50'000, 'x'); };
+    const Bytes own = message_of(transport.process());
+    for (int dissenter = 0; transport.processes() > 1 && dissenter < transport.processes(); ++dissenter) {
+      const bool dissents = transport.process() == dissenter;
+      EXPECT_FALSE(transport.gather_if_equal(dissents ? 8 : 7, dissents ? nullptr : &own));
+    }
+    EXPECT_TRUE(transport.gather_if_equal(7, nullptr));
+    const std::vector<Bytes> gathered = transport.gather_if_equal(7, &own).value();
+    EXPECT_EQ(std::ssize(gathered), transport.process() == 0 ? transport.processes() : 0);
+    for (int process = 0; process < std::ssize(gathered); ++process)
+      EXPECT_TRUE(gathered[process] == message_of(process));
+  });
+}
+
 TEST(Transport, TeamsWorkSideBySide) {
   on_every_transport(5, [](Transport& transport) {
     const int half = transport.processes() / 2;
