@@ -80,6 +80,21 @@ def test_script_fails_for_the_fault_and_for_nothing_else(
     assert "DTensor agrees" in python("sound.py").stdout
 
 
+def test_script_gathers_a_result_whose_dtype_gloo_lacks(
+    audited: shardsim.Results[shardsim.CheckResult], python: Python, tmp_path: Path
+) -> None:
+    script = next(rule.script for rule in audited["aten.add.Tensor"].rules if rule.rule == "P(sum), P(sum) -> P(sum)")
+    (tmp_path / "fault.py").write_text(script)
+    assert "gloo has no int16" in script
+    assert "are not" in python("fault.py").stderr
+
+
+def test_rule_that_only_a_filled_cache_brings_about_is_noted_and_not_accused() -> None:
+    result = shardsim.torch.audit("aten.channel_shuffle.default")[0]
+    assert "S(1) -> _S(1, 4)" not in result.refuted
+    assert "only after other calls" in str([*result.notes, *result.unchecked])
+
+
 def test_users_ops_from_the_command_line(python: Python, tmp_path: Path) -> None:
     files = ["--emit", "scripts", "--junit", "report.xml", "--write-baseline", "known.txt"]
     done = python("-m", "shardsim", "audit", "--import", USER_OPS, "--json", *files)

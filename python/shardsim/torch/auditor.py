@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -79,6 +79,8 @@ class _Auditor:
         #: Why a rule that DTensor applies could not be judged on some call.
         self.unjudged: dict[str, str] = {}
         self.times_held: Counter[str] = Counter()
+        #: These have met only replays, each of which starts with an empty cache.
+        self.fresh_oracles: dict[frozenset[str], dict[str, _private.Oracle]] = defaultdict(dict)
         self.obstacle = ""
         #: Whether the shapes of the call at hand are a guess.
         self.guessed = False
@@ -93,7 +95,18 @@ class _Auditor:
     def excuse(self, rule: object, why: str) -> None:
         self.notes[str(rule)] = self.unjudged[str(rule)] = why
 
+    def shows_afresh(self, trial: Trial) -> bool:
+        """What DTensor makes of a decomposition may depend on what its cache held, which no script would show."""
+        if trial.earlier or not trial.call.oracle.traces:
+            return True
+        # Inputs with the same kinds of placement make it run the same traces.
+        kinds = frozenset(re.sub(r"\(\d+", "", placement) for axes in trial.placements for placement in axes)
+        call = dataclasses.replace(trial.call, oracles=self.fresh_oracles[kinds - {"R"}])
+        return replay(dataclasses.replace(trial, call=call)).fault is not None
+
     def accuse(self, rule: object, trial: Trial, fault: Fault) -> None:
+        if not self.shows_afresh(trial):
+            return self.excuse(rule, f"it goes wrong on {trial.call}, but DTensor applies it only after other calls")
         inputs = zip(trial.call.names, trial.placements, trial.wholes, trial.pieces)
         counterexample = {
             "kind": fault.kind,

@@ -108,9 +108,17 @@ def _comparison(fault: Fault) -> list[str]:
             'assert shape == expected, f"{got.placements} needs a piece of shape {expected}, not {shape}"',
         ]
     tolerance = TOLERANCES.get(fault.dtype, 0)
+    gathering = ["got = got.full_tensor() if isinstance(got, DTensor) else got"]
+    if fault.dtype == torch.int16:
+        gathering = [
+            "if isinstance(got, DTensor):  # gloo has no int16.",
+            "    wide = got.to_local().int()",
+            "    got = DTensor.from_local(wide, mesh, got.placements, shape=got.shape, stride=got.stride())",
+            "    got = got.full_tensor().short()",
+        ]
     return [
         'assert (got.shape, got.dtype) == (want.shape, want.dtype), f"got {got.dtype} {got.shape}, want {want!r}"',
-        "got = got.full_tensor() if isinstance(got, DTensor) else got",
+        *gathering,
         'print(f"rank {rank}: got {got}, want {want}", flush=True)',
         f"torch.testing.assert_close(got, want, rtol={tolerance}, atol={tolerance}, equal_nan=True)",
     ]
