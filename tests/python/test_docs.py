@@ -4,6 +4,7 @@ import importlib.util
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,9 +44,12 @@ def test_rule_file_is_checked(text, tmp_path):
     assert "holds" in result.stdout
 
 
-@pytest.mark.parametrize("text", blocks("console", r"^\$ build/shardsim"))
-def test_session_prints_what_is_shown(text):
+@pytest.mark.parametrize("text", blocks("console", r"^\$ (build/)?shardsim"))
+def test_session_prints_what_is_shown(text, monkeypatch):
     command, *shown = text.splitlines()
+    if "shardsim verify" in command and importlib.util.find_spec("torch") is None:
+        pytest.skip("this example needs PyTorch")
+    monkeypatch.setenv("SHARDSIM_PYTHON", sys.executable)
     printed = run(*shlex.split(command)[2:]).stdout
     for line in shown:
         assert line.strip().removesuffix("...") in printed
@@ -64,8 +68,12 @@ def test_python_example_runs(text, python, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], target
 
 
 def test_op_table_is_current():
