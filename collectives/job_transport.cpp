@@ -54,6 +54,8 @@ std::unique_ptr<Transport> job_transport() {
 }  // namespace shardsim
 
 #ifdef __SANITIZE_ADDRESS__
+/// Read at the start, since MPI changes the environment.
+static const bool kLaunchedByMpi = shardsim::launched_by_mpi();
 /// Open MPI leaks from modules that it has unloaded by then, so no suppression could name them.
-extern "C" int __lsan_is_turned_off() { return shardsim::launched_by_mpi() ? 1 : 0; }
+extern "C" int __lsan_is_turned_off() { return kLaunchedByMpi ? 1 : 0; }
 #endif

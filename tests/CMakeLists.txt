@@ -3,6 +3,14 @@ include(GoogleTest)
 
 set(SHARDSIM_MPI_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1)
 
+if(SHARDSIM_SANITIZE)
+  # A precompiled header serves only targets of its own kind, which here is a program.
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_executable(test_headers ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(test_headers PRIVATE fmt::fmt GTest::gtest_main)
+  target_precompile_headers(test_headers PRIVATE ${SHARDSIM_COMMON_HEADERS} <gtest/gtest.h>)
+endif()
+
 # A test program from the *_test.cpp files of the calling folder; further arguments are libraries.
 function(shardsim_test name)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
@@ -11,6 +19,9 @@ function(shardsim_test name)
   # Test bodies gain nothing from optimisation, and compile much faster without it.
   target_compile_options(${name} PRIVATE -O0)
   target_compile_definitions(${name} PRIVATE SHARDSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  if(SHARDSIM_SANITIZE)
+    target_precompile_headers(${name} REUSE_FROM test_headers)
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
