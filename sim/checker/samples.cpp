@@ -126,7 +126,7 @@ Values foreach_arguments(const Op& op, const Values& of_base, Sampler& sampler) 
     const Value& value = of_base[static_cast<size_t>(base_position(op, position))];
     Values items;
     while (is_spread(op, position) && items.size() < length) items.push_back(map_tensors(value, another));
-    arguments.push_back(items.empty() ? value : Value::list(std::move(items)));
+    arguments.push_back(items.empty() ? Value(value) : Value::list(std::move(items)));
   }
   return arguments;
 }

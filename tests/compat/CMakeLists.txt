@@ -4,6 +4,11 @@ if(SHARDSIM_SANITIZE)
   return()
 endif()
 
+# Never built here: it tells clang-tidy their flags.
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+add_library(compat_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(compat_sources PRIVATE shardsim)
+
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
 add_test(NAME compat.clean COMMAND ${CMAKE_COMMAND} -E rm -rf ${prefix})
 add_test(NAME compat.install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
