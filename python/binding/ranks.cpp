@@ -45,6 +45,11 @@ Enum enumerator(const std::string& name, std::initializer_list<std::string_view>
   return static_cast<Enum>(found - names.begin());
 }
 
+/// A buffer in Python, so that tensors can stay where they arrived.
+struct Message {
+  Bytes bytes;
+};
+
 /// Both ends in the host: methods of one Python object.
 class PythonLaunches final : public Script, public Checks {
  public:
@@ -56,8 +61,8 @@ class PythonLaunches final : public Script, public Checks {
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   }
 
-  void hear(int launch, int rank, std::string_view message, bool asks) override {
-    self_.attr("hear")(launch, rank, py::memoryview::from_memory(message), asks);
+  void hear(int launch, int rank, Bytes message, bool asks) override {
+    self_.attr("hear")(launch, rank, Message{std::move(message)}, asks);
   }
   void ended(int launch, int rank) override { self_.attr("ended")(launch, rank); }
   void reference_failed(int launch, const ranks::Fault& fault) override {
@@ -121,30 +126,29 @@ void copy_out(const Link::Completion& done, uintptr_t address, int64_t offset, i
   if (bytes > 0) std::memcpy(reinterpret_cast<void*>(address), done.result.data() + offset, static_cast<size_t>(bytes));
 }
 
-py::bytes unlocked(FunctionRef<Bytes()> request) {
-  Bytes answer;
-  {
-    const py::gil_scoped_release release;
-    answer = request();
-  }
-  return answer;
+Bytes unlocked(FunctionRef<Bytes()> request) {
+  const py::gil_scoped_release release;
+  return request();
 }
 
 /// `parts` holds contiguous buffers.
-py::bytes send_parts(const py::list& parts, FunctionRef<Bytes(std::span<const std::string_view>)> send) {
+Message send_parts(const py::list& parts, FunctionRef<Bytes(std::span<const std::string_view>)> send) {
   std::vector<py::buffer_info> held;
   std::vector<std::string_view> views;
   for (const py::handle part : parts) {
     const py::buffer_info& info = held.emplace_back(part.cast<py::buffer>().request());
     views.emplace_back(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size * info.itemsize));
   }
-  return unlocked([&] { return send(views); });
+  return {unlocked([&] { return send(views); })};
 }
 
 }  // namespace
 
 void bind_ranks(py::module_& module) {
   using Unlocked = py::call_guard<py::gil_scoped_release>;
+  py::class_<Message>(module, "Message", py::buffer_protocol()).def_buffer([](Message& message) {
+    return py::buffer_info(reinterpret_cast<uint8_t*>(message.bytes.data()), std::ssize(message.bytes));
+  });
   py::class_<Link::Completion>(module, "Completion")
       .def_readonly("ticket", &Link::Completion::ticket)
       .def_readonly("source", &Link::Completion::source)
@@ -175,7 +179,7 @@ void bind_ranks(py::module_& module) {
               const PlaceTuple& place) {
              const auto known = enumerator<StoreRequest::Op>(
                  op, {"set", "get", "add", "append", "compare_set", "check", "erase", "count"});
-             return unlocked([&] { return link.store({known, key, value, expected, to_place(place)}); });
+             return py::bytes(unlocked([&] { return link.store({known, key, value, expected, to_place(place)}); }));
            })
       .def("end", [](Link& link, const std::string& how, const std::string& message, const std::string& traceback,
                      const PlaceTuple& place) {

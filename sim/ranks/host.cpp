@@ -94,11 +94,10 @@ class Host {
     std::stable_sort(for_referee.begin(), for_referee.end(),
                      [](const auto& a, const auto& b) { return a.first < b.first; });
     news.integer(subject().is_busy() ? 1 : 0);
-    for (auto& [child, kept] : for_referee) {
-      const Frame frame = std::move(kept);
+    for (auto& [child, frame] : for_referee) {
       const auto [launch, rank] = children_[child];
       if (referee_) {
-        referee_->hear(launch, rank, frame);
+        referee_->hear(launch, rank, std::move(frame));
       } else {
         news.integer(rank);
         news.integer(static_cast<int64_t>(frame.type));

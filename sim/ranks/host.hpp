@@ -52,7 +52,7 @@ class Checks {
 
   virtual ~Checks() = default;
 
-  virtual void hear(int launch, int rank, std::string_view message, bool asks) = 0;
+  virtual void hear(int launch, int rank, Bytes message, bool asks) = 0;
   /// The rank has ended without fault, or is one of a reference that has been given up.
   virtual void ended(int launch, int rank) = 0;
   virtual void reference_failed(int launch, const Fault& fault) = 0;

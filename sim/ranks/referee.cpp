@@ -35,7 +35,7 @@ Referee::Referee(const std::vector<int>& sizes, Checks& checks) : checks_(checks
   for (const int size : sizes) launches_.push_back({size});
 }
 
-void Referee::hear(int launch, int rank, const Frame& frame) {
+void Referee::hear(int launch, int rank, Frame frame) {
   Launch& own = launches_[static_cast<size_t>(launch)];
   if (frame.type == Frame::Type::poll) {
     replies_.push_back({launch, rank});
@@ -49,7 +49,7 @@ void Referee::hear(int launch, int rank, const Frame& frame) {
     if (!ending.is_fault()) checks_.ended(launch, rank);
   } else {
     own.askers += frame.type == Frame::Type::ask ? 1 : 0;
-    checks_.hear(launch, rank, frame.body, frame.type == Frame::Type::ask);
+    checks_.hear(launch, rank, std::move(frame.body), frame.type == Frame::Type::ask);
   }
 }
 

@@ -24,7 +24,7 @@ class Referee {
   Referee(const std::vector<int>& sizes, Checks& checks);
 
   /// A `tell`, `poll`, `ask`, `store` or `end`.
-  void hear(int launch, int rank, const Frame& frame);
+  void hear(int launch, int rank, Frame frame);
   /// The replies that end this round. `standings` has one entry for each launch.
   std::vector<Checks::Answer> decide(const std::vector<Standing>& standings);
 

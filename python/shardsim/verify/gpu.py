@@ -248,9 +248,15 @@ def _run_eagerly() -> None:
     torch.nn.Module.compile = _giving()
 
 
-def install(local_rank: int, devices: int, synchronize: Callable[[], None]) -> None:
-    """`devices` is the number of GPUs on the rank's node; `synchronize` waits for its calls in flight."""
+@functools.cache
+def install_common() -> None:
+    """What is the same for all ranks. Done before the fork, it spares each a copy of the pages that it touches."""
     _place_tensors()
-    _show_devices(local_rank, devices, synchronize)
     _place_training()
     _run_eagerly()
+
+
+def install(local_rank: int, devices: int, synchronize: Callable[[], None]) -> None:
+    """`devices` is the number of GPUs on the rank's node; `synchronize` waits for its calls in flight."""
+    install_common()
+    _show_devices(local_rank, devices, synchronize)

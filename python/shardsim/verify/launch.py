@@ -92,7 +92,7 @@ class _Launches:
         rank = Rank(link, self.programs[link.launch], self._home, self.programs[0].ranks_per_node)
         rank.run(self._setup, watch, self._scratch, self._folders[link.launch])
 
-    def hear(self, launch: int, rank: int, data: memoryview, asks: bool) -> None:
+    def hear(self, launch: int, rank: int, data: _engine.Message, asks: bool) -> None:
         if isinstance(message := unpack(data), Restart):
             self.restart = message
         else:

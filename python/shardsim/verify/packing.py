@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
+import io
 import pickle
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,9 +13,11 @@ import torch
 from ._private import unseen
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_LARGE = 1 << 16
+_ALIGNMENT = 16
 
 
-def _unpack_tensor(data: bytearray, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+def _unpack_tensor(data: bytearray | memoryview, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     return torch.frombuffer(data, dtype=dtype).view(shape) if data else torch.empty(shape, dtype=dtype, device="cpu")
 
 
@@ -30,13 +33,29 @@ class _Pickler(pickle.Pickler):
 
 
 def pack(message: Any) -> list[Any]:
-    """Buffers that make the pickle when joined. Those of large tensors are the tensors' own memory."""
-    parts: list[Any] = []
+    """Buffers to be joined: the pickle, large tensors' own memory, and the sizes of all these."""
+    large: list[pickle.PickleBuffer] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _LARGE:
+            return True
+        large.append(buffer)
+        return False
+
+    pickled = io.BytesIO()
     with unseen():
-        _Pickler(SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL).dump(message)
-    return parts
+        _Pickler(pickled, pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inside).dump(message)
+    parts = [pickled.getbuffer(), *(buffer.raw() for buffer in large)]
+    padded = (piece for part in parts for piece in (part, bytes(-part.nbytes % _ALIGNMENT)))
+    return [*padded, array.array("q", [*(part.nbytes for part in parts), len(parts)])]
 
 
-def unpack(data: bytes | memoryview) -> Any:
+def unpack(data: Any) -> Any:
+    """Large tensors are not copied: they keep the writable buffer `data` alive."""
+    whole = memoryview(data)
+    words, parts, start = whole.cast("q"), [], 0
+    for size in words[-1 - words[-1] : -1]:
+        parts.append(whole[start : start + size])
+        start += size + -size % _ALIGNMENT
     with unseen():
-        return pickle.loads(data)
+        return pickle.loads(parts[0], buffers=parts[1:])

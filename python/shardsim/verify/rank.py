@@ -29,7 +29,7 @@ from .buffers import Guard
 from .groups import Groups
 from .link import Link, Unsupported
 from .places import first_user_place, scripts_frames, user_place
-from .program import Program
+from .program import MOST_RANKS, Program
 from .protocol import SUBJECT, Channel, Setup, Watcher
 from .spawning import Spawner
 
@@ -69,7 +69,7 @@ def _become_own_process(link: _engine.Link, scratch: Path) -> None:
 
 def _seed(seed: int, rank: int) -> None:
     """Separate processes start from seeds of their own."""
-    random.seed(f"{seed} {rank}")
+    random.seed(seed % 2**64 * MOST_RANKS + rank)
     torch.default_generator.manual_seed(random.getrandbits(63))
     numpy.random.seed(random.getrandbits(32))
 

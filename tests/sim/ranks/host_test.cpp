@@ -22,7 +22,7 @@ class Collector final : public Script, public Checks {
     link.end({.message = "has finished"});
   }
 
-  void hear(int launch, int rank, std::string_view message, bool asks) override {
+  void hear(int launch, int rank, Bytes message, bool asks) override {
     heard += message;
     if (asks) waiting_.push_back({launch, rank});
   }
