@@ -188,11 +188,9 @@ def _verify(request: Request, options: argparse.Namespace, out: TextIO, reports:
         raise _engine.InvalidInput("verify needs PyTorch: pip install 'shardsim[torch]'")
     report = Report("verify", "script", options, inputs=[request.subject.name], out=out) if reports else None
     with _importing_pytorch():
-        from .gpu import install_common
-        from .launch import launch, preload
+        from .launch import launch, patch_before_forking
 
-        preload()
-        install_common()
+        patch_before_forking()
     _engine.keep_freed_memory()
     result = launch(request, alone=False)
     if report is None or result is None:

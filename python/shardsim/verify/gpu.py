@@ -250,7 +250,7 @@ def _run_eagerly() -> None:
 
 @functools.cache
 def install_common() -> None:
-    """What is the same for all ranks. Done before the fork, it spares each a copy of the pages that it touches."""
+    """What is the same for all ranks."""
     _place_tensors()
     _place_training()
     _run_eagerly()

@@ -23,19 +23,18 @@ import torch
 
 from .. import _engine
 from ..results import Unchecked
-from . import folder
+from . import folder, gpu
 from ._private import preload
 from .judging import make_judge
 from .packing import pack, unpack
 from .places import first_user_place, scripts_frames
 from .program import Program, Request
+from .progress import make_wrappable
 from .protocol import REFERENCE, Finding, Setup
 from .rank import Rank
 from .result import LineTraffic, VerifyResult
 from .spawning import Restart
 from .watching import watch
-
-__all__ = ["launch", "preload"]
 
 _STACK_LINE = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 _COUNTED = ("collectives", "dtensor_ops", "outputs", "gradients", "updates")
@@ -175,6 +174,14 @@ def _restarted(request: Request, ranks: int) -> Request:
     subject = dataclasses.replace(request.subject, ranks=ranks, nodes=1, spawns=True)
     reference = request.reference and dataclasses.replace(request.reference, spawns=True)
     return dataclasses.replace(request, subject=subject, reference=reference)
+
+
+def patch_before_forking() -> None:
+    """For a host that runs nothing else. Each rank is spared a copy of the pages that these changes touch."""
+    preload()
+    gpu.install_common()
+    for name in ("__init__", "__call__"):  # Setting these writes to every subclass.
+        make_wrappable(torch.nn.Module, name)
 
 
 def launch(request: Request, *, alone: bool) -> VerifyResult | None:

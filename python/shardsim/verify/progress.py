@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -44,16 +45,23 @@ def copy_of(tensor: torch.Tensor | None) -> Held | None:
     return Held(copy, _private.spread_of(tensor) if isinstance(tensor, DTensor) else None)
 
 
-def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
-    """From now on, `around(original, *args, **kwargs)` runs in the place of `owner.name`."""
-    original = getattr(owner, name)
+@functools.cache
+def make_wrappable(owner: Any, name: str) -> SimpleNamespace:
+    """Puts a wrapper in the place of `owner.name`, which does nothing until `wrap` gives it an `around`."""
+    original, slot = getattr(owner, name), SimpleNamespace(around=None)
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return around(original, *args, **kwargs)
+        return slot.around(original, *args, **kwargs) if slot.around else original(*args, **kwargs)
 
     is_static = isinstance(vars(owner).get(name), staticmethod)
     setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
+    return slot
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """From now on, `around(original, *args, **kwargs)` runs in the place of `owner.name`."""
+    make_wrappable(owner, name).around = around
 
 
 class Progress:
