@@ -39,15 +39,17 @@ class Measurement:
 
 def measure(command: list[Any], environment: dict[str, str] | None = None, must_pass: bool = True) -> Measurement:
     """The wall and CPU time of a whole process, and its peak resident memory."""
-    with tempfile.TemporaryFile("w+") as output:
+    words, variables = list(map(str, command)), os.environ | (environment or {})
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, env=os.environ | (environment or {}))
+        process = subprocess.Popen(words, stdout=output, stderr=errors, env=variables)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         output.seek(0)
+        errors.seek(0)
         text = output.read()
-    if status != 0 and must_pass:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{text[-2000:]}")
+        if status != 0 and must_pass:
+            sys.exit(f"{' '.join(words)} failed:\n{(text + errors.read())[-2000:]}")
     return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, text)
 
 
@@ -109,11 +111,11 @@ def compare_with_peer(builds: Builds, inputs: Path, python: str | None, scratch:
         theirs = peer("run", path, "--filter", name)
         print_speedup(
             work,
-            builds.measure(work, ["run", path, "--filter", name], 9),
+            builds.measure(work, ["run", path, "--filter", name], 31),
             theirs.reported_seconds() if theirs else None,
         )
 
-    ours = builds.measure("llama wide", ["run", models, "--filter", "llama wide"], 3)
+    ours = builds.measure("llama wide", ["run", models, "--filter", "llama wide"], 7)
     plain = peer("unsharded", models, "--filter", "llama wide")
     times = (
         [duration(plain.reported_seconds()), f"{ours.seconds / plain.reported_seconds():.2f} times its time"]
@@ -177,7 +179,7 @@ def show_growth(builds: Builds, scratch: Path) -> None:
     def run(work: str, scenarios: list[dict[str, Any]]) -> Measurement:
         path = scratch / "growth.jsonl"
         path.write_text("".join(json.dumps(scenario) + "\n" for scenario in scenarios))
-        return builds.measure(work, ["run", "--json", path], 5)
+        return builds.measure(work, ["run", "--json", path], 15)
 
     growths: dict[str, Callable[[int], list[dict[str, Any]]]] = {
         "3,000 lines": lambda factor: [mlp([2, 2], repeats=1000 * factor)],
