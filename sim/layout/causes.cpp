@@ -293,6 +293,9 @@ Diagnosis diagnose(const Wanted& wanted, const Mesh& mesh, const Tensors& pieces
 }
 
 Misfits misfits(const Wanted& wanted, const Tensors& pieces, const Sites& sites) {
+  if (pieces.size() == 1 && sites.at(0) && sites[0]->numel() == wanted.numel() && sites[0]->is_all() &&
+      wanted.surely_admits(pieces[0]))
+    return {};
   Misfits found;
   Misfits pooled;
   double worst = -1, worst_admitted = -1, squares = 0, count = 0;

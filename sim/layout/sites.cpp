@@ -42,6 +42,8 @@ int64_t PieceSite::numel() const {
 }
 
 bool covers(const Sites& sites, int64_t numel) {
+  const auto is_all = [&](const auto& site) { return site && site->numel() == numel && site->is_all(); };
+  if (std::any_of(sites.begin(), sites.end(), is_all)) return true;
   std::vector<char> taken(static_cast<size_t>(numel));
   int64_t left = numel;
   for (const std::optional<PieceSite>& site : sites) {
@@ -70,6 +72,10 @@ Tensor overlay(const Tensor& whole, const Tensors& pieces, const Sites& sites) {
     const Tensor piece = pieces[i].dense(whole.dtype());
     const std::byte* from = piece.data();
     std::byte* to = result.data();
+    if (sites[i]->is_all()) {
+      std::copy_n(from, piece.bytes(), to);
+      continue;
+    }
     sites[i]->all([&](int64_t in_piece, int64_t in_whole) {
       std::copy_n(from + in_piece * size, size, to + in_whole * size);
       return true;

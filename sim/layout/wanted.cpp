@@ -1,6 +1,11 @@
 #include "sim/layout/wanted.hpp"
 
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
 #include "tensor/error.hpp"
+#include "tensor/parallel.hpp"
 
 namespace shardsim {
 
@@ -26,6 +31,33 @@ Wanted::Wanted(const Tensor& whole, const Closeness& closeness)
   if (closeness.allowance.shape() != whole.shape())
     reject("an allowance for {} cannot be {}", describe(whole), describe(closeness.allowance));
   allowances_ = Reals(closeness.allowance);
+}
+
+bool Wanted::surely_admits(const Tensor& got) const {
+  constexpr int64_t kPart = 1 << 14;
+  static const std::vector<float> kNoAllowance(kPart);
+  const bool all_floats = values_.floats() != nullptr && (!has_allowances_ || allowances_.floats() != nullptr);
+  if (!all_floats || got.dtype() != DType::float32 || got.numel() != numel()) return false;
+  const Reals values(got);
+  // For each part, the sum of the squared errors; NaN if an element is off, or not finite.
+  std::vector<double> sums(static_cast<size_t>((numel() + kPart - 1) / kPart));
+  parallel_for(std::ssize(sums), numel(), [&](int64_t part) {
+    const int64_t start = part * kPart, count = std::min(kPart, numel() - start);
+    const float* have = values.floats() + start;
+    const float* want = values_.floats() + start;
+    const float* allowance = has_allowances_ ? allowances_.floats() + start : kNoAllowance.data();
+    const double absolute = closeness_.absolute, relative = closeness_.relative;
+    double squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (int64_t i = 0; i < count; ++i) {
+      const double wanted = want[i], distance = std::abs(have[i] - wanted), error = distance - allowance[i];
+      const double excess = distance - (absolute + relative * std::abs(wanted) + allowance[i]);
+      squares += (error > 0 ? error * error : 0) + (excess <= 0 ? 0 : std::numeric_limits<double>::quiet_NaN());
+    }
+    sums[static_cast<size_t>(part)] = squares;
+  });
+  const double bound = closeness_.root_mean_square;
+  return std::accumulate(sums.begin(), sums.end(), 0.0) <= bound * bound * static_cast<double>(numel());
 }
 
 Wanted Wanted::times(double factor) const {

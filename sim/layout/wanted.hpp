@@ -26,6 +26,8 @@ class Reals {
   explicit Reals(const Tensor& tensor);
 
   double operator[](int64_t position) const { return floats_ != nullptr ? floats_[position] : doubles_[position]; }
+  /// Null unless they are read in place.
+  const float* floats() const { return floats_; }
   Reals times(double factor) const;
 
  private:
@@ -51,6 +53,10 @@ class Wanted {
     if (!std::isfinite(want)) return got == want || (std::isnan(got) && std::isnan(want));
     return std::abs(got - want) <= closeness_.absolute + closeness_.relative * std::abs(want) + allowance(position);
   }
+
+  /// A quick pass for the usual large case: `got` is all of it, in float32, and within every bound. False proves
+  /// nothing.
+  bool surely_admits(const Tensor& got) const;
 
   /// The values and the bounds, both times `factor`.
   Wanted times(double factor) const;

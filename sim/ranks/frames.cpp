@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "sim/ranks/heap.hpp"
+
 namespace shardsim::ranks {
 namespace {
 
@@ -77,7 +79,7 @@ bool receive_frame(int socket, Frame& frame) {
     frame.body.assign(reinterpret_cast<const char*>(&header), sizeof header);
     return false;
   }
-  Bytes body(header.length, '\0');
+  Bytes body = zeros(header.length);
   if (!receive_all(socket, body.data(), body.size())) return false;
   frame = {static_cast<Frame::Type>(header.type), std::move(body)};
   return true;

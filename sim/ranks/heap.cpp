@@ -1,10 +1,13 @@
 #include "sim/ranks/heap.hpp"
 
 #include <malloc.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdint>
 #include <cstdlib>
+
+#include "tensor/parallel.hpp"
 
 namespace shardsim::ranks {
 
@@ -31,6 +34,21 @@ HeapFiller::~HeapFiller() {
 void keep_freed_memory() {
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
+}
+
+std::string zeros(size_t length) {
+  std::string bytes;
+  bytes.reserve(length);
+#ifdef MADV_POPULATE_WRITE
+  constexpr size_t kPart = 4 << 20;
+  char* const first_page =
+      bytes.data() - reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
+  parallel_for(static_cast<int64_t>(length / kPart), [&](int64_t part) {
+    madvise(first_page + static_cast<size_t>(part) * kPart, kPart, MADV_POPULATE_WRITE);
+  });
+#endif
+  bytes.resize(length);
+  return bytes;
 }
 
 }  // namespace shardsim::ranks

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 namespace shardsim::ranks {
@@ -20,5 +21,8 @@ class HeapFiller {
 /// Has `malloc` keep all that is freed, in this process and those that it forks. Each step allocates what the last one
 /// did, and fresh pages would each cost a fault.
 void keep_freed_memory();
+
+/// The first touch of a page can cost several times its copy, and ranks wait meanwhile. So all threads share that work.
+std::string zeros(size_t length);
 
 }  // namespace shardsim::ranks

@@ -196,5 +196,29 @@ TEST(Misfits, ShowASmallErrorThatAllElementsShare) {
   EXPECT_FALSE(misfits(Wanted(whole, {.absolute = 0.2}), {blend(NAN, whole)}, sites).pieces.empty());
 }
 
+TEST(Misfits, FindOneElementAnywhereInALargeFloat32Tensor) {
+  const Shape shape = {300, 200};
+  const std::vector<double> values = drawn(shape).to_doubles();
+  const auto with = [&](size_t position, double value) {
+    std::vector<double> changed = values;
+    changed[position] = value;
+    return Tensor::of(shape, changed, DType::float32);
+  };
+  const Sites sites = {PieceSite::all_of(shape)};
+  for (const size_t position : {0, 16'383, 16'384, 59'999}) {
+    const Tensor zero = with(position, 0), one = with(position, 1), infinite = with(position, INFINITY);
+    const auto off_at = [&](const Tensor& whole, const Tensor& got, const Closeness& closeness) {
+      return misfits(Wanted(whole, closeness), {got}, sites).position;
+    };
+    const auto there = static_cast<int64_t>(position);
+    EXPECT_EQ(off_at(zero, one, {.absolute = 1.1}), -1);
+    EXPECT_EQ(off_at(zero, one, {.absolute = 0.9}), there);
+    EXPECT_EQ(off_at(zero, one, {.absolute = 1.1, .root_mean_square = 1e-3}), there);
+    EXPECT_EQ(off_at(zero, with(position, NAN), {.absolute = 1.1}), there);
+    EXPECT_EQ(off_at(infinite, one, {.relative = 0.1}), there);
+    EXPECT_EQ(off_at(infinite, infinite, {.relative = 0.1}), -1);
+  }
+}
+
 }  // namespace
 }  // namespace shardsim
