@@ -48,6 +48,7 @@ class Recorder:
 
     def clear(self) -> None:
         self._bytes = self._ticks = 0
+        self._last_gradient: Held | None = None
         # One module's output is the next one's input, and is copied once.
         self._copies: dict[int, tuple[weakref.ref[torch.Tensor], tuple[int | None, int], Held]] = {}
         # A pass that splits its backward runs a node twice, so each edge keeps only its latest gradient.
@@ -120,8 +121,17 @@ class Recorder:
             self._watch_exits(entries, [tensor.grad_fn for tensor in outputs.values()], first_node)
         return result
 
+    def _gradient(self, tensor: torch.Tensor | None) -> Held | None:
+        """What leaves one module often reaches the next unchanged, and is then kept once."""
+        held, last = copy_of(tensor), self._last_gradient
+        with _private.unseen():
+            is_alike = held and last and (held.spread, held.local.dtype) == (last.spread, last.local.dtype)
+            if not (held and last and is_alike and held.local.equal(last.local)):
+                self._last_gradient = held
+        return self._last_gradient
+
     def _reaches(self, port: Port, index: int, gradients: Any) -> None:
-        port.gradient, port.reductions = copy_of(gradients[index]), self._progress.period.reductions
+        port.gradient, port.reductions = self._gradient(gradients[index]), self._progress.period.reductions
 
     def _watch_exits(self, entries: dict[Any, Port], nodes: list[Any], first_node: int) -> None:
         """An input's own gradient includes its other uses, so this takes the edges from the module's nodes to it."""
@@ -143,7 +153,7 @@ class Recorder:
     def _leaves(self, node: int, exits: list[tuple[int, Port]], gradients: Any, _: Any) -> None:
         for index, port in exits:
             if gradients[index] is not None:
-                self._terms.setdefault(port, {})[node, index] = copy_of(gradients[index])
+                self._terms.setdefault(port, {})[node, index] = self._gradient(gradients[index])
                 port.reductions = self._progress.period.reductions
 
     def add_up_gradients(self) -> None:

@@ -28,14 +28,18 @@ def roundoff_of(dtype: torch.dtype | None) -> float:
     return float(torch.finfo(dtype).eps / 2) if dtype is not None and dtype.is_floating_point else 0.0
 
 
-def copy_of(tensor: torch.Tensor | None) -> Held | None:
+def copy_of(tensor: torch.Tensor | None, sent_at_once: bool = False) -> Held | None:
     """None if it has no values to read. It runs no op on a DTensor, since even `detach` can change one."""
     local = None if tensor is None else _private.local_of(tensor)
     if local is None:
         return None
     with _private.unseen():
         copy = local.detach()
-        copy = copy.clone(memory_format=torch.contiguous_format) if copy.layout == torch.strided else copy.to_dense()
+        is_pending = isinstance(tensor, DTensor) and any(placement.is_partial() for placement in tensor.placements)
+        if copy.layout != torch.strided:
+            copy = copy.to_dense()
+        elif is_pending or not sent_at_once:
+            copy = copy.clone(memory_format=torch.contiguous_format)
         if isinstance(tensor, DTensor) and (copy.is_complex() or not _private.apply_pending_masks(tensor, copy)):
             return None
         if copy.is_complex():

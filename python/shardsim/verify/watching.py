@@ -348,7 +348,7 @@ class RankWatcher:
             record = weight.record
             if not period.updated_at:
                 _take_gradient(weight, is_final=False)
-            record.after = copy_of(weight.tensor)
+            record.after = copy_of(weight.tensor, sent_at_once=True)
             ran = self._models[record.model].ran
             is_idle = weight.tensor.requires_grad and self._progress.went_backward
             record.used |= bool(record.gradient) or (not is_idle and any(id(one) in ran for one, _ in weight.owners))
