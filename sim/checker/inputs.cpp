@@ -191,10 +191,11 @@ class Splitter {
     const bool wraps = is_integer(dtype_) && !bounds_.narrowed;
     if (wraps || (fits(rest) && dtype_ != DType::float64) || (fits(rest) && sums_to(total))) return;
 
-    // Multiples of the value itself cause no rounding.
+    // Multiples of the value itself cause no rounding, nor do two terms that cancel in a zero.
     const double share = total / divisor_;
     const size_t other = (owner_ + 1) % terms_.size();
-    for (const double moved : {share, is_floating(dtype_) ? -share / 2 : -std::trunc(share / 2), 0.0}) {
+    const double step = share != 0 ? share : numbers_.held(rest);
+    for (const double moved : {step, is_floating(dtype_) ? -step / 2 : -std::trunc(step / 2), 0.0}) {
       std::fill(terms_.begin(), terms_.end(), 0);
       for (size_t i = 0; i < static_cast<size_t>(divisor_); ++i) terms_[(owner_ + i) % terms_.size()] = share;
       terms_[owner_] += moved;

@@ -312,15 +312,10 @@ std::optional<Counterexample> Trial::judge(size_t output, const Placements& plac
   const DType dtype = want_[output].dtype();
   const bool may_hide = is_floating(dtype) && item_size(dtype) < 4 && has_partial(placements);
   const bool has_wrong_shapes = found && found->kind == FailureKind::wrong_result && !found->got.value.defined();
-  if (found ? has_wrong_shapes || !needs_second_opinion() : !may_hide) return found;
+  if (found ? has_wrong_shapes || !needs_second_opinion(output) : !may_hide) return found;
 
   const Trial* wide = in_float64();
-  if (wide == nullptr) {
-    const auto is_finite = [](const Tensors& tensors) {
-      return std::all_of(tensors.begin(), tensors.end(), all_finite);
-    };
-    return is_far_from_one() && !(is_finite(want_) && is_finite(results_[output])) ? std::nullopt : found;
-  }
+  if (wide == nullptr) return is_far_from_one() && !is_all_finite(output) ? std::nullopt : found;
   const std::optional<Counterexample> confirmed = wide->judge_in_own_dtypes(output, placements);
   return confirmed && found ? found : confirmed;
 }

@@ -75,7 +75,9 @@ class Trial {
   // In trial_in_float64.cpp.
   Trial(const Trial& narrow, std::shared_ptr<Case> wide_case);
   bool is_far_from_one() const;
-  bool needs_second_opinion() const;
+  /// Whether the unsharded results are, and the ranks' pieces of `output`.
+  bool is_all_finite(size_t output) const;
+  bool needs_second_opinion(size_t output) const;
   /// Null if the op does not run in float64.
   const Trial* in_float64() const;
   bool run_again();

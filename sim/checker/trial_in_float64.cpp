@@ -43,8 +43,13 @@ bool Trial::is_far_from_one() const {
   return case_.constants && std::any_of(pieces_.begin(), pieces_.end(), lie_far_from_one);
 }
 
-bool Trial::needs_second_opinion() const {
-  return has_body(whole_call_.op()) || !std::all_of(want_.begin(), want_.end(), all_finite) || is_far_from_one();
+bool Trial::is_all_finite(size_t output) const {
+  const Tensors& pieces = results_[output];
+  return std::all_of(want_.begin(), want_.end(), all_finite) && std::all_of(pieces.begin(), pieces.end(), all_finite);
+}
+
+bool Trial::needs_second_opinion(size_t output) const {
+  return has_body(whole_call_.op()) || !is_all_finite(output) || is_far_from_one();
 }
 
 Tensors Trial::watched(FunctionRef<Tensors()> kernel, const Call& call, int rank) {
@@ -54,7 +59,8 @@ Tensors Trial::watched(FunctionRef<Tensors()> kernel, const Call& call, int rank
   // The flags are a thread's own.
   on_this_thread_alone([&] {
     if (!has_body(call.op())) return void(outputs = kernel());
-    BodyResult body = run_body_in_float64(registry_, call, {nudge_size_, mix(nudge_key_, static_cast<uint64_t>(rank))});
+    const Nudge nudge{nudge_size_, mix(nudge_key_, static_cast<uint64_t>(rank))};
+    BodyResult body = run_body_in_float64(registry_, call, call.op().decomposition, nudge);
     cast_out_of_range_ = cast_out_of_range_ || body.cast_out_of_range;
     outputs = std::move(body.outputs);
   });

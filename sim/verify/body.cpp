@@ -18,11 +18,11 @@ class BodyTracer : public Tracer {
   BodyTracer(const Registry& registry, PlainTracer::Mode mode, uint64_t random_key, Visit visit)
       : plain_(registry, mode, random_key), visit_(std::move(visit)) {}
 
-  Tensors run(const Call& call) {
+  Tensors run(const Decomposition& body, const Call& call) {
     std::vector<TensorRef> inputs;
     for (const Tensor& tensor : call.tensors()) inputs.push_back(plain_.add(tensor));
     Tensors outputs;
-    for (const Value& result : decompose(call.as_meta(), inputs)) {
+    for (const Value& result : decompose(body, call.as_meta(), inputs)) {
       outputs.push_back(result.is_none() ? Tensor() : plain_.value(result.tensor()));
     }
     return outputs;
@@ -35,7 +35,8 @@ class BodyTracer : public Tracer {
     const std::vector<TensorRef> inputs = assign_slots(binding.arguments);
     Tensors metas;
     for (const TensorRef input : inputs) metas.push_back(meta(input));
-    return package_results(op, decompose(Call(op, std::move(binding.arguments), std::move(metas)), inputs));
+    const Call call(op, std::move(binding.arguments), std::move(metas));
+    return package_results(op, decompose(op.decomposition, call, inputs));
   }
 
   const Registry& registry() const override { return plain_.registry(); }
@@ -44,8 +45,8 @@ class BodyTracer : public Tracer {
   void release(TensorRef tensor) override { plain_.release(tensor); }
 
  private:
-  Values decompose(const Call& call, const std::vector<TensorRef>& inputs) {
-    const std::vector<Traced> results = call.op().decomposition(TracedCall(call, *this, inputs));
+  Values decompose(const Decomposition& body, const Call& call, const std::vector<TensorRef>& inputs) {
+    const std::vector<Traced> results = body(TracedCall(call, *this, inputs));
     return {results.begin(), results.end()};
   }
 
@@ -77,12 +78,6 @@ bool casts_out_of_range(const Binding& step, PlainTracer& tracer) {
   });
 }
 
-Tensor nudged(const Tensor& tensor, double size, uint64_t key) {
-  std::vector<double> values = tensor.to_doubles();
-  for (size_t i = 0; i < values.size(); ++i) values[i] *= 1 + size * (2 * unit_interval(mix(key, i)) - 1);
-  return Tensor::of(tensor.shape(), values, DType::float64);
-}
-
 }  // namespace
 
 bool has_body(const Op& op) {
@@ -100,7 +95,7 @@ std::vector<double> constants_in(const Registry& registry, const Call& call) {
       if (!base.call.op().decomposition) continue;
       BodyTracer(registry, PlainTracer::Mode::metadata, 0, [&](Binding& step, PlainTracer& /*tracer*/) {
         add_numbers(*step.op, step.arguments, found);
-      }).run(base.call);
+      }).run(base.call.op().decomposition, base.call);
     }
   } catch (const Refusal&) {
     // A step that needs values ends the walk; the numbers before it still count.
@@ -108,7 +103,13 @@ std::vector<double> constants_in(const Registry& registry, const Call& call) {
   return found;
 }
 
-BodyResult run_body_in_float64(const Registry& registry, const Call& call, Nudge nudge) {
+Tensor nudged(const Tensor& tensor, Nudge nudge) {
+  std::vector<double> values = tensor.to_doubles();
+  for (size_t i = 0; i < values.size(); ++i) values[i] *= 1 + nudge.size * (2 * unit_interval(mix(nudge.key, i)) - 1);
+  return Tensor::of(tensor.shape(), values, DType::float64);
+}
+
+BodyResult run_body_in_float64(const Registry& registry, const Call& call, const Decomposition& body, Nudge nudge) {
   BodyResult result;
   uint64_t operands = 0;
   const auto widen = [&](Binding& step, PlainTracer& tracer) {
@@ -121,11 +122,11 @@ BodyResult run_body_in_float64(const Registry& registry, const Call& call, Nudge
       argument = map_tensors(argument, [&](TensorRef operand) -> Value {
         const Tensor value = tracer.value(operand);
         if (!is_floating(value.dtype()) || (nudge.size == 0 && value.dtype() == DType::float64)) return operand;
-        return tracer.add(nudged(value, nudge.size, mix(nudge.key, operands++)));
+        return tracer.add(nudged(value, {nudge.size, mix(nudge.key, operands++)}));
       });
     }
   };
-  result.outputs = BodyTracer(registry, PlainTracer::Mode::values, call.random_key(), widen).run(call);
+  result.outputs = BodyTracer(registry, PlainTracer::Mode::values, call.random_key(), widen).run(body, call);
   return result;
 }
 

@@ -21,13 +21,16 @@ struct Nudge {
   uint64_t key = 0;
 };
 
+/// In float64.
+Tensor nudged(const Tensor& tensor, Nudge nudge);
+
 struct BodyResult {
   Tensors outputs;
   /// Whether a step cast a value to an integer dtype that cannot hold it.
   bool cast_out_of_range = false;
 };
 
-/// Runs the body with every step in float64, whatever dtypes it names.
-BodyResult run_body_in_float64(const Registry& registry, const Call& call, Nudge nudge);
+/// Runs `body`, which is the op's, with every step in float64, whatever dtypes it names.
+BodyResult run_body_in_float64(const Registry& registry, const Call& call, const Decomposition& body, Nudge nudge);
 
 }  // namespace shardsim

@@ -109,8 +109,12 @@ void Judge::verify_move(const Step& step, Tensors pieces) {
   const Snapshot& moved = step.outputs[0];
   const Assembled want = assembled(step.inputs[0]);
   const Assembled got = accepted(judge_move(want, {moved.spec, std::move(pieces)}));
-  if (want.magnitude.defined() && !got.was_pending) known_.at(step.inputs[0]).completed = got.value;
-  remember(moved.id, {reference_.add(got.value), moved.spec, got.magnitude, known_.at(step.inputs[0]).provenance});
+  Known& source = known_.at(step.inputs[0]);
+  if (want.magnitude.defined() && !got.was_pending) {
+    source.completed = got.value;
+    source.completed_from = want.value;
+  }
+  remember(moved.id, {reference_.add(got.value), moved.spec, got.magnitude, source.provenance});
 }
 
 void Judge::verify_op(const Step& step, std::vector<Tensors> pieces) {
@@ -140,18 +144,21 @@ void Judge::verify_composite(const Step& step) {
   std::vector<Assembled> inputs = assembled(step.inputs);
   // The parts saw a pending input as the ranks rounded it, which may have flipped a comparison.
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    if (const Tensor& completed = known_.at(step.inputs[slot]).completed; completed.defined())
-      inputs[slot].value = completed;
+    const Known& known = known_.at(step.inputs[slot]);
+    if (known.completed.defined() && identical(known.completed_from, inputs[slot].value))
+      inputs[slot].value = known.completed;
   }
   const Tensors wanted = run_reference(step.call, inputs);
+  const Op& op = step.call.op();
+  const WholeCall whole =
+      whole_call(reference_.registry(), step.call, std::move(inputs),
+                 step.decision->route == Decision::Route::expansion ? op.expansion : op.decomposition);
   for (size_t i = 0; i < std::min(wanted.size(), step.parts.size()); ++i) {
     if (step.parts[i] < 0 || !wanted[i].defined()) continue;
     const TensorSpec& spec = known_.at(step.parts[i]).spec;
     require_shape(spec, wanted[i]);
-    if (const auto difference = compare_output(reference_.registry(), step.call, inputs, static_cast<int>(i),
-                                               assembled(step.parts[i]), wanted[i])) {
+    if (const auto difference = compare_result(whole, static_cast<int>(i), assembled(step.parts[i]), wanted[i]))
       throw RunFailed(wrong_elements(spec, *difference, "the result of its decomposition"));
-    }
   }
 }
 
@@ -164,7 +171,6 @@ void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
     throw RunFailed({.kind = FailureKind::refused, .message = refusal.what()});
   }
   target.magnitude = written.magnitude;
-  target.completed = {};
   target.provenance = derived_from({step.inputs[1]});
   if (step.outputs.empty()) return;
 
@@ -174,7 +180,6 @@ void Judge::verify_write(const Step& step, const std::vector<Tensors>& pieces) {
   const Assembled got = accepted(judge_move(want, {shown.spec, pieces[0]}, "the base of the written view"));
   reference_.replace_base_value(target.ref, got.value);
   base.magnitude = got.magnitude;
-  base.completed = {};
   base.provenance = derived_from({shown.id, step.inputs[1]});
 }
 

@@ -51,8 +51,9 @@ class Judge {
     TensorSpec spec;
     Tensor magnitude = {};
     Provenance provenance = {};
-    /// For a pending tensor, the value that the ranks last reduced it to.
+    /// For a pending tensor, what the ranks last reduced it to, and its value then: a write to any alias outdates it.
     Tensor completed = {};
+    Tensor completed_from = {};
     /// Rank 0 made it on a line with branches and no name holds it, so its value is not known.
     bool is_hidden = false;
   };

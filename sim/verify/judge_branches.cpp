@@ -327,7 +327,6 @@ void Judge::adopt(int id, TensorRef tensor, bool is_base, const Assembled& got, 
   }
   if (got.value.defined() || known.is_hidden) known.provenance = provenance;
   known.ref = reference_.duplicate(tensor);
-  known.completed = {};
   known.is_hidden = false;
   remember(id, std::move(known));
 }

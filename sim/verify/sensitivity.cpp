@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/verify/body.hpp"
 #include "sim/verify/whole_call.hpp"
 
 namespace shardsim {
@@ -92,15 +93,39 @@ void Sensitivity::measure_noise_of_pieces() {
   // Unequal, or rounding errors would often cancel exactly.
   constexpr int kStepsBelow = 47;
   constexpr int kStepsAbove = 80;
-  const std::vector<double> below = run_at_size_of_pieces(-kStepsBelow);
-  const std::vector<double> middle = run_at_size_of_pieces(0);
-  const std::vector<double> above = run_at_size_of_pieces(kStepsAbove);
+  constexpr double kMostRoundings = 32;
+  const Tensors inputs = at_size_of_pieces(0);
+  const std::vector<double> below = run(at_size_of_pieces(-kStepsBelow), false);
+  const std::vector<double> middle = run(inputs, false);
+  const std::vector<double> above = run(at_size_of_pieces(kStepsAbove), false);
   if (below.size() != exact_.size() || middle.size() != exact_.size() || above.size() != exact_.size()) return;
+  std::vector<double> rounding;
   for (size_t i = 0; i < exact_.size(); ++i) {
     const double noise = 2 * std::abs(kStepsAbove * (below[i] - middle[i]) + kStepsBelow * (above[i] - middle[i])) /
                          (kStepsBelow + kStepsAbove);
-    if (noise <= noise_limit_) responses_[i] = std::max(responses_[i], noise);
+    if (!std::isfinite(noise) || noise <= responses_[i]) continue;
+    // Other inputs may scale that rounding up. What it still cannot explain shows an op that is not linear.
+    if (noise > noise_limit_ && rounding.empty()) rounding = effect_of_rounding(inputs);
+    if (noise <= noise_limit_ || noise <= kMostRoundings * rounding[i]) responses_[i] = noise;
   }
+}
+
+std::vector<double> Sensitivity::effect_of_rounding(const Tensors& inputs) const {
+  const auto run_nudged_by = [&](double size) {
+    Tensors tensors = inputs;
+    for (size_t slot = 0; slot < tensors.size(); ++slot) {
+      if (is_floating(tensors[slot].dtype())) tensors[slot] = nudged(tensors[slot], {size, mix(probes_, slot)});
+    }
+    return run(tensors, true);
+  };
+  const std::vector<double> still = run_nudged_by(0);
+  const std::vector<double> moved = run_nudged_by(kRelativeNudge);
+  std::vector<double> effect(exact_.size());
+  if (still.size() != effect.size() || moved.size() != effect.size()) return effect;
+  // It is never scaled down: where terms cancel whatever the inputs are, the response is float64's own rounding.
+  const double scale = std::max(rounding_ / kRelativeNudge, 1.0);
+  for (size_t i = 0; i < effect.size(); ++i) effect[i] = std::abs(moved[i] - still[i]) * scale;
+  return effect;
 }
 
 // Each step rounds, on each rank, at the size of that rank's pieces.
@@ -127,7 +152,7 @@ void Sensitivity::measure_noise_of_steps() {
   }
 }
 
-std::vector<double> Sensitivity::run_at_size_of_pieces(int step) const {
+Tensors Sensitivity::at_size_of_pieces(int step) const {
   Tensors tensors;
   for (const Assembled& input : inputs_) {
     if (!input.magnitude.defined()) {
@@ -146,7 +171,7 @@ std::vector<double> Sensitivity::run_at_size_of_pieces(int step) const {
     }
     tensors.push_back(Tensor::of(input.value.shape(), values, input.value.dtype()));
   }
-  return run(tensors, false);
+  return tensors;
 }
 
 std::vector<double> Sensitivity::run(const Tensors& inputs, bool in_float64) const {

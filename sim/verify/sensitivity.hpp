@@ -30,9 +30,11 @@ class Sensitivity {
  private:
   void measure_noise_of_pieces();
   void measure_noise_of_steps();
+  Tensors at_size_of_pieces(int step) const;
+  /// How far each element may move when all of `inputs` are rounded once.
+  std::vector<double> effect_of_rounding(const Tensors& inputs) const;
   // Each gives nothing if the op refuses.
   std::vector<double> run_nudged(double scale) const;
-  std::vector<double> run_at_size_of_pieces(int step) const;
   std::vector<double> run(const Tensors& inputs, bool in_float64) const;
   std::vector<double> output_of(FunctionRef<Tensors()> compute) const;
 
@@ -46,7 +48,7 @@ class Sensitivity {
   /// For each slot, each element's uncertainty; empty where there is none.
   std::vector<std::vector<double>> uncertainties_;
   double largest_relative_error_ = 0;
-  /// The most that rounding inside the kernel may excuse; zero if nothing is pending.
+  /// What rounding inside the kernel may excuse without a second look; zero if nothing is pending.
   double noise_limit_ = 0;
   std::vector<double> exact_;
   std::vector<double> responses_;

@@ -142,6 +142,56 @@ program: logsumexp(x, [0], True)
 )");
 }
 
+TEST(Found, EachStepOfADecompositionRounds) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [1, 4], placements: [S(1)], values: [-10.5, -28.5, -5.25, 0]}
+program: logsumexp(x, [], True)
+)");
+}
+
+TEST(Found, AWriteToAnAliasOutdatesWhatAPendingTensorWasReducedTo) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [6, 4], dtype: float64, placements: [P(sum)], range: [0, 4]}
+program: |
+  y = flatten(x, end_dim=-2)
+  z = conj(y)
+  floor_divide.out(y, -1, out=z)
+  var_mean(y, [1, 0], correction=0, keepdim=True)
+)");
+}
+
+TEST(Found, ALinearKernelMayCancelAtAnyScale) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  grad: {shape: [1, 1, 1, 1], placements: [P(avg)], locals: [[2], [-1.9999771]]}
+  query: {shape: [1, 1, 1, 1], values: [0.0043945312]}
+  key: {shape: [1, 1, 3, 1], values: [-0.109375, 0.0703125, 0.0390625]}
+  value: {shape: [1, 1, 3, 1], values: [0, 0, 0]}
+  out: {shape: [1, 1, 1, 1], values: [-3.4480096e32]}
+  sums: {shape: [1, 1, 1], values: [0]}
+program: |
+  _scaled_dot_product_flash_attention_for_cpu_backward(grad, query, key, value, out, sums, 0.0, False, scale=0.70710678)
+)");
+}
+
+TEST(Found, AKernelMayCancelWhateverItsInputsAre) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  grad: {shape: [1], dtype: float64, placements: [P(avg)], locals: [[1], [2]]}
+  x: {shape: [1], dtype: float64, values: [1]}
+  zero: {shape: [1], dtype: float64, values: [0]}
+  rstd: {shape: [1], dtype: float64, values: [0.001]}
+  weight: {shape: [1], dtype: float64, values: [3.7e20]}
+program: native_layer_norm_backward(grad, x, [1], zero, rstd, weight, zero, [True, False, False])
+)");
+}
+
 TEST(Found, AnIntegerProductWrapsBeforeItIsCast) {
   expect_passes(R"(
 mesh: 2

@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
 #include "sim/checker/discover.hpp"
+#include "sim/checker/inputs.hpp"
 #include "tests/sim/checker/support.hpp"
 
 namespace shardsim {
@@ -81,6 +83,28 @@ TEST(Magnitudes, AMeshIsAddedWhereAllOthersDivideASize) {
 TEST(Magnitudes, PiecesThatDoNotFitRefuteARuleOnTinyValuesToo) {
   const char* text = "mesh: [4]\ntensors: {a: &t {shape: [12, 3], range: [-1e-5, 1e-5]}, b: *t}\ncall: maximum(a, b)";
   EXPECT_EQ(verdict_on(text, "R, S(0) -> P(min)", 0), Verdict::refuted);
+}
+
+TEST(Magnitudes, AZeroIsReallySplitOnManyRanksInLowPrecision) {
+  const Tensor zero = Tensor::zeros({}, DType::bfloat16);
+  for (uint64_t key = 0; key < 20; ++key) {
+    double sum = 0;
+    double size = 0;
+    for (const Tensor& term : draw_terms(zero, Mesh::of({4096}), {Placement::partial()}, {-1e38, 1e38}, key)) {
+      sum += term.at(0).to_double();
+      size += std::abs(term.at(0).to_double());
+    }
+    EXPECT_EQ(sum, 0);
+    EXPECT_GT(size, 0);
+  }
+}
+
+TEST(Magnitudes, APieceThatOverflowsOnOrdinaryValuesRefutesNothing) {
+  const char* text =
+      "tensors: {g: &t {shape: [1, 2, 3, 2]}, q: *t, k: *t, v: *t, out: *t, sums: {shape: [1, 2, 3]}}\n"
+      "call: _scaled_dot_product_flash_attention_for_cpu_backward(g, q, k, v, out, sums, 0.0, False)";
+  for (uint64_t seed = 0; seed < 6; ++seed)
+    EXPECT_EQ(verdict_on(text, "P(sum), R, R, R, R, R -> P(sum), P(sum), P(sum)", seed), Verdict::holds);
 }
 
 TEST(Magnitudes, ComplexValuesAndBitsAreSplitToo) {
