@@ -11,6 +11,7 @@ import os
 import sys
 import types
 import unittest
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -18,6 +19,7 @@ from typing import Any, TypeAlias
 import torch
 
 from .nests import items_of, replace_items
+from .traces import DeadEnd, Traces
 
 TESTED_VERSIONS = ("2.14",)
 #: These have all that is imported here, which is what `verify` needs.
@@ -39,6 +41,7 @@ from torch._decomp import decomposition_table
 from torch.distributed._local_tensor import LocalTensor, LocalTensorMode
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard, _sharding_prop, debug
+from torch.distributed.tensor._decompositions import PlacementTrackingMode
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._op_schema import OpSchema
 from torch.distributed.tensor._ops._math_ops import _NormPartial
@@ -334,6 +337,28 @@ def quicker_propagation() -> Iterator[None]:
         yield
 
 
+def _noting_inputs(read: set[int], step: Any) -> Any:
+    def noting(mode: Any, func: Overload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        specs = (getattr(tensor, "_spec", None) for tensor in items_of(torch.Tensor, (args, kwargs)))
+        read.update(id(spec.tensor_meta) for spec in specs if spec)
+        return step(mode, func, types, args, kwargs)
+
+    return noting
+
+
+def _run_decomposition(run: Any, schema: OpSchema, tried: Sequence[Placement | None], mesh: DeviceMesh) -> Any:
+    read: set[int] = set()
+    try:
+        with _replaced(PlacementTrackingMode, "__torch_dispatch__", functools.partial(_noting_inputs, read)):
+            return run(schema, tried, mesh)
+    except Exception as error:
+        # An input of the run shares its `tensor_meta` with the call's spec.
+        inputs = enumerate(tree_leaves((schema.args_schema, schema.kwargs_schema)))
+        return DeadEnd(
+            error, tuple(at for at, one in inputs if isinstance(one, DTensorSpec) and id(one.tensor_meta) in read)
+        )
+
+
 class Oracle:
     """Asks DTensor's own propagator about one call under varying placements, past its cache."""
 
@@ -343,23 +368,24 @@ class Oracle:
         self._answers: dict[object, Any] = {}
         # Its two slowest steps do not depend on where the inputs lie, so each is taken once.
         self._infer = functools.partial(_remembering, {}, _without_placements)
-        self._traces: dict[object, Any] = {}
-        self._trace = functools.partial(_remembering, self._traces, self._trace_key)
-        self._traced: tuple[OpSchema | None, str] = None, ""
+        self._traces: dict[str, Traces] = defaultdict(Traces)
+        self._traced: tuple[OpSchema | None, Traces] = None, Traces()
 
-    def _trace_key(self, schema: OpSchema, tried: Sequence[Placement | None], _mesh: DeviceMesh) -> object:
+    def _trace(self, run: Any, schema: OpSchema, tried: Sequence[Placement | None], mesh: DeviceMesh) -> Any:
         if self._traced[0] is not schema:  # Many placements are tried for one schema in a row.
-            self._traced = schema, _without_placements(schema)
-        return self._traced[1], repr(tried)
+            self._traced = schema, self._traces[_without_placements(schema)]
+        return self._traced[1].result(tried, lambda: _run_decomposition(run, schema, tried, mesh))
 
     @property
     def traces(self) -> int:
         """How often DTensor has run the op's decomposition; it grows exponentially with the number of tensors."""
-        return len(self._traces)
+        return sum(map(len, self._traces.values()))
 
     def reusing_traces(self) -> contextlib.AbstractContextManager[None]:
         """While it is entered, DTensor runs no decomposition again that it has run for this call."""
-        return _replaced(_propagator.decomp_strategy, "_propagate_through_decomp", self._trace)
+        return _replaced(
+            _propagator.decomp_strategy, "_propagate_through_decomp", lambda run: functools.partial(self._trace, run)
+        )
 
     def _schema(self, mesh: DeviceMesh, placements: Sequence[Placements]) -> OpSchema:
         remaining = iter(placements)
