@@ -5,6 +5,7 @@
 #include "ops/math/elementwise.hpp"
 #include "ops/math/gemm.hpp"
 #include "ops/math/groups.hpp"
+#include "propagator/checked_kernel.hpp"
 
 namespace shardsim::ops::math {
 namespace {
@@ -13,8 +14,8 @@ void check_same_dtype(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype()) refuse("operands must have one dtype, got {} and {}", describe(a), describe(b));
 }
 
-/// Checks two factors that must have `ndim` dims each: vectors, matrices or batches of them.
-Tensor product_meta(const Tensor& left, const Tensor& right, int ndim) {
+/// Two factors must have `ndim` dims each: they are vectors, matrices or batches of them.
+void check_factors(const Tensor& left, const Tensor& right, int ndim) {
   if (left.ndim() != ndim || right.ndim() != ndim) {
     refuse("both factors must be {}-d, got {} and {}", ndim, describe(left), describe(right));
   }
@@ -23,6 +24,10 @@ Tensor product_meta(const Tensor& left, const Tensor& right, int ndim) {
   }
   check_same_dtype(left, right);
   check_types(Types::numbers, left.dtype());
+}
+
+Tensor product_meta(const Tensor& left, const Tensor& right, int ndim) {
+  check_factors(left, right, ndim);
   Shape shape(left.shape().begin(), left.shape().end() - 1);
   if (ndim > 1) shape.push_back(right.size(-1));
   return Tensor::meta(std::move(shape), left.dtype());
@@ -45,7 +50,12 @@ Tensor plain_product(const Tensor& left, const Tensor& right) {
 OpBuilder define_product(Registry& registry, std::string_view schema, int ndim) {
   return registry.define(schema)
       .shapes([ndim](const Call& call) { return Tensors{product_meta(call.tensor(0), call.tensor(1), ndim)}; })
-      .kernel([](const Call& call) { return Tensors{plain_product(call.tensor(0), call.tensor(1))}; })
+      .kernel(CheckedKernel{[ndim](const Call& call) {
+        const Tensor left = call.tensor(0);
+        const Tensor right = call.tensor(1);
+        check_factors(left, right, ndim);
+        return Tensors{plain_product(left, right)};
+      }})
       .samples([ndim](Sampler& s) {
         SampledArguments sampled;
         sample_factors(s, ndim, s.numeric(), sampled.positional);

@@ -107,7 +107,11 @@ void RankProgram::collect_steps(LineReport& report) {
   report.line = executor.site().line;
   if (cohort_ != nullptr) report.ranks = cohort_->ranks();
   if (!executor.records_steps()) return;
-  for (Step& step : executor.take_steps()) report.steps.push_back(std::move(step));
+  if (report.steps.empty()) {
+    report.steps = executor.take_steps();
+  } else {
+    for (Step& step : executor.take_steps()) report.steps.push_back(std::move(step));
+  }
   if (scenario_.own_registry && cohort_ != nullptr && gives_rules(scenario_))
     cohort_->off_fiber([&] { report.rules_used = rules_used_by(*scenario_.own_registry, report.steps); });
   for (const int id : executor.take_released()) report.released.push_back(id);

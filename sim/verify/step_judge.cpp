@@ -72,6 +72,7 @@ StepVerdict judge_step(const WholeCall& call, const std::vector<Sharded>& result
         .message = fmt::format("the call gives {} results, but unsharded it gives {}", results.size(), wanted.size())}};
   }
   StepVerdict verdict;
+  verdict.results.reserve(results.size());
   try {
     for (size_t i = 0; i < results.size(); ++i) {
       if (!results[i].spec.meta.defined()) {
