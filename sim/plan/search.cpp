@@ -18,6 +18,9 @@ constexpr Effort kThorough{200, 1e-9};
 constexpr Effort kUnfolded{48, 0.003};
 /// All sweeps of the unfolded network together take about this many additions at most.
 constexpr double kUnfoldedWork = 2.5e10;
+/// At the best prices two plans tie. If they differ throughout, the unfolded bound creeps; at dearer ones it does not.
+constexpr double kPastTheTie = 1.15;
+constexpr double kWorthAnotherProof = 1.02;
 /// Pricing stops at this share of the time limit, so that some is left for a plan and its bound.
 constexpr double kPricingShare = 0.7;
 constexpr int kSweepsPerDecoding = 8;
@@ -154,9 +157,24 @@ Labels Search::best_known() const {
   return labels;
 }
 
+double Search::worth(const std::vector<double>& prices, const std::vector<double>& limits) const {
+  double least = kImpossible;
+  for (const Candidate& known : pool_) least = std::min(least, known.cost + dot(prices, known.memory));
+  return least - dot(prices, limits);
+}
+
 std::optional<Candidate> Search::prove(double limit) {
-  const double limit_price = limit == kImpossible ? 0 : limit * sum_of(best_prices_);
-  double bound = solve(best_prices_, kThorough);
+  std::optional<Candidate> better = prove_at(best_prices_, limit);
+  if (limit == kImpossible || !is_folded() || deadline_.has_passed()) return better;
+  std::vector<double> dearer = best_prices_;
+  for (double& price : dearer) price *= kPastTheTie;
+  if (worth(dearer, std::vector(dearer.size(), limit)) > bound_ * kWorthAnotherProof) prove_at(dearer, limit);
+  return better;
+}
+
+std::optional<Candidate> Search::prove_at(const std::vector<double>& prices, double limit) {
+  const double limit_price = limit == kImpossible ? 0 : limit * sum_of(prices);
+  double bound = solve(prices, kThorough);
   std::optional<Candidate> better;
   if (is_folded()) {
     Labels labels = best_known();
@@ -173,11 +191,6 @@ std::optional<Candidate> Search::prove(double limit) {
 }
 
 void Search::adjust_prices(const std::vector<double>& limits, int growths) {
-  const auto worth = [&](const std::vector<double>& prices) {
-    double least = kImpossible;
-    for (const Candidate& known : pool_) least = std::min(least, known.cost + dot(prices, known.memory));
-    return least - dot(prices, limits);
-  };
   const double most = first_price_ * std::pow(kPriceGrowth, growths);
   double cap = std::clamp(sum_of(best_prices_) * 2, first_price_, most);
   std::vector<Offer> offers;
@@ -188,14 +201,14 @@ void Search::adjust_prices(const std::vector<double>& limits, int growths) {
     }
     MemoryPrices found = price_memory(offers, cap);
     const bool grows = found.is_capped && cap < most;
-    if (!grows && found.blend_cost - worth(best_prices_) <= kPricingGap * found.blend_cost) break;
+    if (!grows && found.blend_cost - worth(best_prices_, limits) <= kPricingGap * found.blend_cost) break;
     const double inertia =
         found.is_capped && sum_of(best_prices_) > 0 ? kInertia * cap / sum_of(best_prices_) : kInertia;
     std::vector<double>& prices = found.by_step;
     for (size_t step = 0; step < prices.size(); ++step)
       prices[step] = (1 - kInertia) * prices[step] + inertia * best_prices_[step];
     solve(spread_a_little(prices), kQuick);
-    if (worth(prices) > worth(best_prices_)) best_prices_ = prices;
+    if (worth(prices, limits) > worth(best_prices_, limits)) best_prices_ = prices;
     if (grows) cap = std::min(cap * kPriceGrowth, most);
   }
 }

@@ -48,6 +48,9 @@ class Search {
   /// The best parts of all plans so far, at the current prices.
   Labels best_known() const;
   bool is_folded() const { return folding_.network.nodes.size() < model_.network.nodes.size(); }
+  /// The bound that these prices would give if the pool held the best plan for them.
+  double worth(const std::vector<double>& prices, const std::vector<double>& limits) const;
+  std::optional<Candidate> prove_at(const std::vector<double>& prices, double limit);
   void adjust_prices(const std::vector<double>& limits, int growths);
   Candidate best_blend(const std::vector<double>& limits);
 
