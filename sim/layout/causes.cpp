@@ -293,8 +293,7 @@ Diagnosis diagnose(const Wanted& wanted, const Mesh& mesh, const Tensors& pieces
 }
 
 Misfits misfits(const Wanted& wanted, const Tensors& pieces, const Sites& sites) {
-  if (pieces.size() == 1 && sites.at(0) && sites[0]->numel() == wanted.numel() && sites[0]->is_all() &&
-      wanted.surely_admits(pieces[0]))
+  if (pieces.size() == 1 && sites.at(0) && sites[0]->is_all(wanted.numel()) && wanted.surely_admits(pieces[0]))
     return {};
   Misfits found;
   Misfits pooled;

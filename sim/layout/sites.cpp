@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "tensor/error.hpp"
 
@@ -41,14 +42,24 @@ int64_t PieceSite::numel() const {
   return count;
 }
 
+bool PieceSite::is_all(int64_t count) const {
+  const auto counts_up = [](const Shape& held, int64_t size) {
+    return std::ranges::equal(held, std::views::iota(int64_t{0}, size));
+  };
+  return numel() == count && std::ranges::equal(indices, view, counts_up);
+}
+
 bool covers(const Sites& sites, int64_t numel) {
-  const auto is_all = [&](const auto& site) { return site && site->numel() == numel && site->is_all(); };
-  if (std::any_of(sites.begin(), sites.end(), is_all)) return true;
+  for (const std::optional<PieceSite>& site : sites) {
+    if (site && element_count(site->view) != numel)
+      reject("a site in {} is none in {} elements", to_string(site->view), numel);
+  }
+  if (std::any_of(sites.begin(), sites.end(), [&](const auto& site) { return site && site->is_all(numel); }))
+    return true;
   std::vector<char> taken(static_cast<size_t>(numel));
   int64_t left = numel;
   for (const std::optional<PieceSite>& site : sites) {
     if (!site || left == 0) continue;
-    if (element_count(site->view) != numel) reject("a site in {} is none in {} elements", to_string(site->view), numel);
     site->all([&](int64_t, int64_t position) {
       left -= taken[position] == 0 ? 1 : 0;
       taken[position] = 1;
@@ -72,7 +83,7 @@ Tensor overlay(const Tensor& whole, const Tensors& pieces, const Sites& sites) {
     const Tensor piece = pieces[i].dense(whole.dtype());
     const std::byte* from = piece.data();
     std::byte* to = result.data();
-    if (sites[i]->is_all()) {
+    if (sites[i]->is_all(whole.numel())) {
       std::copy_n(from, piece.bytes(), to);
       continue;
     }

@@ -24,8 +24,8 @@ struct PieceSite {
   /// The site of a piece that is the whole.
   static PieceSite all_of(const Shape& shape);
   int64_t numel() const;
-  /// Whether it holds every element, in order.
-  bool is_all() const { return *this == all_of(view); }
+  /// Whether it holds every element of a whole of `count`, in order.
+  bool is_all(int64_t count) const;
   /// Calls `visit(position in the piece, position in the whole)`, but for padding, until it gives false.
   template <class Visit>
   bool all(const Visit& visit) const {

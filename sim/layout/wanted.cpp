@@ -46,12 +46,11 @@ bool Wanted::surely_admits(const Tensor& got) const {
     const float* have = values.floats() + start;
     const float* want = values_.floats() + start;
     const float* allowance = has_allowances_ ? allowances_.floats() + start : kNoAllowance.data();
-    const double absolute = closeness_.absolute, relative = closeness_.relative;
     double squares = 0;
 #pragma omp simd reduction(+ : squares)
     for (int64_t i = 0; i < count; ++i) {
       const double wanted = want[i], distance = std::abs(have[i] - wanted), error = distance - allowance[i];
-      const double excess = distance - (absolute + relative * std::abs(wanted) + allowance[i]);
+      const double excess = distance - bound_for(wanted, allowance[i]);
       squares += (error > 0 ? error * error : 0) + (excess <= 0 ? 0 : std::numeric_limits<double>::quiet_NaN());
     }
     sums[static_cast<size_t>(part)] = squares;

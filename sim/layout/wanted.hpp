@@ -51,7 +51,7 @@ class Wanted {
   bool admits(int64_t position, double got) const {
     const double want = values_[position];
     if (!std::isfinite(want)) return got == want || (std::isnan(got) && std::isnan(want));
-    return std::abs(got - want) <= closeness_.absolute + closeness_.relative * std::abs(want) + allowance(position);
+    return std::abs(got - want) <= bound_for(want, allowance(position));
   }
 
   /// A quick pass for the usual large case: `got` is all of it, in float32, and within every bound. False proves
@@ -62,6 +62,10 @@ class Wanted {
   Wanted times(double factor) const;
 
  private:
+  double bound_for(double want, double allowance) const {
+    return closeness_.absolute + closeness_.relative * std::abs(want) + allowance;
+  }
+
   Tensor whole_;
   Closeness closeness_;
   Reals values_;
