@@ -133,10 +133,9 @@ Tensors scatter(Executor& executor, const DistributedTensor& tensor, const Short
   return source;
 }
 
-int64_t places_in_memory(const Tensor& meta) {
-  int64_t places = 1;
-  for (size_t dim = 0; dim < meta.shape().size(); ++dim) places *= meta.strides()[dim] == 0 ? 1 : meta.shape()[dim];
-  return places;
+/// Whether a reshape of elements that share places in memory has strides which show none of that.
+bool drops_repeats(const Tensor& parent, const Tensor& view) {
+  return view.numel() == parent.numel() && repeats_elements(parent) && !repeats_elements(view);
 }
 
 }  // namespace
@@ -149,9 +148,7 @@ void attach_view(DistributedTensor& tensor, View view) {
   view.base = &parent.base();
   view.depth = parent.view ? parent.view->depth + 1 : 1;
   view.repeats = repeats_elements(tensor.spec.meta) || (parent.view && parent.view->repeats);
-  view.hides_repeats =
-      hides_repeats(parent) ||
-      (repeats_elements(parent.spec.meta) && places_in_memory(tensor.spec.meta) > places_in_memory(parent.spec.meta));
+  view.hides_repeats = hides_repeats(parent) || drops_repeats(parent.spec.meta, tensor.spec.meta);
   tensor.view = std::move(view);
 }
 

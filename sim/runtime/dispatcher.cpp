@@ -393,7 +393,9 @@ void Dispatcher::store(const BaseCall& base, TensorRef output_ref, TensorRef tar
     output = executor_.redistribute(*output, replicated(mesh), Request::bookkeeping);
     split_anew(executor_, *target);
   }
-  if (!base.rebinds && (placements != output->spec.placements || (resized && output->view))) {
+  // A resized tensor gets memory of its own, without the gaps or repeats of the tensor that `fill_` or `copy_` was given.
+  const bool needs_copy = resized && (output->view || !output->spec.meta.is_contiguous());
+  if (!base.rebinds && (placements != output->spec.placements || needs_copy)) {
     output = executor_.redistribute(*output, placements, Request::bookkeeping);
   }
   if (base.rebinds || resized) {

@@ -192,6 +192,33 @@ program: native_layer_norm_backward(grad, x, [1], zero, rstd, weight, zero, [Tru
 )");
 }
 
+TEST(Found, AResizedOutTensorHasNoRepeatsAndNoGaps) {
+  for (const char* source : {"expand(x, [2, 4, 3])", "unfold(x, 1, 2, 1)", "slice(x, 1, 0, 2)"}) {
+    expect_passes(fmt::format(R"yaml(
+mesh: 2
+tensors:
+  x: {{shape: [4, 3]}}
+  out: {{shape: [0]}}
+program: |
+  fill.Scalar_out({}, 2.5, out=out)
+  neg_(out)
+  neg_(reshape(out, [-1]))
+  total = amin(out)
+expect: {{tensors: {{total: {{values: [2.5]}}}}}}
+)yaml",
+                              source));
+  }
+}
+
+TEST(Found, AWriteReachesAPendingTensorThroughFlattenedWindows) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [4, 7], dtype: int64, placements: [P(sum)]}
+program: remainder_(view(unfold(x, 1, 6, 1), [-1]), -2)
+)");
+}
+
 TEST(Found, AnIntegerProductWrapsBeforeItIsCast) {
   expect_passes(R"(
 mesh: 2
