@@ -113,19 +113,39 @@ void copy_changes(const Tensor& window, const Tensor& before, const Tensor& afte
   });
 }
 
-/// The pieces of the view's source, or of its shortcut's anchor, once the view holds `pieces`.
-Tensors scatter(Executor& executor, const DistributedTensor& tensor, const Shortcut* shortcut, const Tensors& pieces) {
+/// The same value, in contributions that follow from the value alone.
+Tensors split_anew(Executor& executor, const DistributedTensor& tensor, Tensors pieces) {
+  const TensorSpec& spec = tensor.spec;
+  TensorSpec reduced = spec;
+  std::replace_if(
+      reduced.placements.begin(), reduced.placements.end(), [](const Placement& p) { return p.is_partial(); },
+      Placement::replicate());
+  pieces = executor.move_pieces(spec, std::move(pieces), tensor.label, reduced.placements, Request::bookkeeping);
+  return executor.move_pieces(reduced, std::move(pieces), tensor.label, spec.placements, Request::bookkeeping);
+}
+
+/// The pieces of the view's source, or of its shortcut's anchor, once the view holds `pieces`. `may_be_split_unalike`
+/// says whether `pieces` may have other contributions for the repeats of a pending element.
+Tensors scatter(Executor& executor, const DistributedTensor& tensor, const Shortcut* shortcut, Tensors pieces,
+                bool may_be_split_unalike) {
   const View& view = *tensor.view;
-  Tensors source;
-  for (const Tensor& piece : shortcut != nullptr ? shortcut->anchor->pieces : view.source->pieces)
-    source.push_back(piece.clone());
+  const DistributedTensor& above = shortcut != nullptr ? *shortcut->anchor : *view.source;
+  Tensors source = above.pieces;
+  Tensors before = tensor.pieces;
+  // Each rank merges the repeats of an element on its own, so equal values must be split alike, old and new.
+  if (may_be_split_unalike && (shortcut != nullptr ? view.repeats : repeats_elements(tensor.spec.meta))) {
+    source = split_anew(executor, above, std::move(source));
+    before = split_anew(executor, tensor, std::move(before));
+    pieces = split_anew(executor, tensor, std::move(pieces));
+  }
+  for (Tensor& piece : source) piece = piece.clone();
   const Tensors windows = shortcut != nullptr ? shortcut->windows_of(source) : view_pieces(executor, view, source);
   for (size_t i = 0; i < source.size(); ++i) {
     if (windows[i].numel() == 0) continue;
     if (!windows[i].shares_storage(source[i]))
       refuse("{}: its local result is no view, so a write cannot reach the base", view.call.op().name);
     if (repeats_elements(windows[i])) {
-      copy_changes(windows[i], tensor.pieces[i], pieces[i]);
+      copy_changes(windows[i], before[i], pieces[i]);
     } else {
       windows[i].copy_from(pieces[i]);
     }
@@ -164,22 +184,23 @@ void refresh(Executor& executor, DistributedTensor& tensor) {
 
 bool hides_repeats(const DistributedTensor& tensor) { return tensor.view && tensor.view->hides_repeats; }
 
-namespace {
-
-/// Returns the base.
-DistributedTensor* write_pieces(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {
+void write(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {
   refresh(executor, target);
   std::vector<DistributedTensor*> chain;
   const bool repeats = target.view && target.view->repeats;
   bool extremes = value.base().holds_extremes;
+  bool may_be_split_unalike = repeats_elements(target.spec.meta) || hides_repeats(target);
   Tensors pieces = value.pieces;
   DistributedTensor* link = &target;
   while (link->view) {
     const View& view = *link->view;
     const Shortcut* shortcut = shortcut_of(executor, *link);
-    Tensors source = scatter(executor, *link, shortcut, pieces);
+    Tensors source = scatter(executor, *link, shortcut, pieces, may_be_split_unalike);
     link->pieces = std::move(pieces);
-    if (view.source != view.parent) view.source->pieces = source;
+    if (view.source != view.parent) {
+      view.source->pieces = source;
+      may_be_split_unalike = true;
+    }
     pieces = executor.move_pieces(view.source->spec, std::move(source), target.label, view.parent->spec.placements,
                                   Request::bookkeeping);
     extremes = extremes || pads_with_extremes(view.source->spec.placements, view.parent->spec.placements);
@@ -192,22 +213,9 @@ DistributedTensor* write_pieces(Executor& executor, DistributedTensor& target, c
   if (target.writes) ++*target.writes;
   // The views on the way hold the new values already, unless one of them shows an element twice.
   for (DistributedTensor* passed : chain) passed->version += repeats ? 0 : 1;
-  return link;
-}
-
-}  // namespace
-
-void split_anew(Executor& executor, DistributedTensor& target) {
-  refresh(executor, target);
-  const auto whole = executor.redistribute(target, replicated(target.spec.mesh), Request::bookkeeping);
-  write_pieces(executor, target, *executor.redistribute(*whole, target.spec.placements, Request::bookkeeping));
-}
-
-void write(Executor& executor, DistributedTensor& target, const DistributedTensor& value) {
-  const DistributedTensor* base = write_pieces(executor, target, value);
   if (!executor.records_steps()) return;
   Step step{.kind = Step::Kind::write, .inputs = {target.id, value.id}};
-  if (base != &target) step.outputs = {snapshot_of(*base)};
+  if (link != &target) step.outputs = {snapshot_of(*link)};
   executor.record(std::move(step));
 }
 

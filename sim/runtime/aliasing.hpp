@@ -16,7 +16,4 @@ bool hides_repeats(const DistributedTensor& tensor);
 /// Gives `target` the pieces of `value`, which lies as it does. If it is a view, its base takes them too.
 void write(Executor& executor, DistributedTensor& target, const DistributedTensor& value);
 
-/// Gives a pending `target` other contributions to the same value. The judge sees no write, since none is meant.
-void split_anew(Executor& executor, DistributedTensor& target);
-
 }  // namespace shardsim

@@ -386,13 +386,6 @@ void Dispatcher::store(const BaseCall& base, TensorRef output_ref, TensorRef tar
     if (resized && placement.is_shard() && placement.dim >= output->spec.meta.ndim())
       placement = Placement::replicate();
   }
-  // Each rank merges the repeats of an element on its own, so all of them must be split into the same contributions.
-  // So must the old values be, or those that stay would look changed.
-  if (!base.rebinds && !resized && has_partial(placements) &&
-      (repeats_elements(target->spec.meta) || hides_repeats(*target))) {
-    output = executor_.redistribute(*output, replicated(mesh), Request::bookkeeping);
-    split_anew(executor_, *target);
-  }
   // A resized tensor gets memory of its own, without the gaps or repeats of the tensor that `fill_` or `copy_` was given.
   const bool needs_copy = resized && (output->view || !output->spec.meta.is_contiguous());
   if (!base.rebinds && (placements != output->spec.placements || needs_copy)) {

@@ -210,13 +210,16 @@ expect: {{tensors: {{total: {{values: [2.5]}}}}}}
   }
 }
 
-TEST(Found, AWriteReachesAPendingTensorThroughFlattenedWindows) {
-  expect_passes(R"(
-mesh: 2
-tensors:
-  x: {shape: [4, 7], dtype: int64, placements: [P(sum)]}
-program: remainder_(view(unfold(x, 1, 6, 1), [-1]), -2)
-)");
+TEST(Found, AWriteReachesAPendingTensorThroughViewsThatRepeatItsElements) {
+  constexpr std::pair<const char*, const char*> kWrites[] = {
+      {"P(sum), P(sum)", "clamp_(view(unfold(y0, 0, 2, 1), [-1]), -1, 2)"},
+      {"P(sum), S(0)", "fill_(unfold(expand(unsqueeze(y0, -1), [-1, -1, 3]), 0, 2, 1), 5)"},
+      {"S(1), P(max)", "mul_(diagonal(unfold(reshape(unfold(y0, 0, 2, 1), [-1, 2]), 0, 2, 1)), 3)"}};
+  for (const auto& [placements, line] : kWrites) {
+    expect_passes(
+        fmt::format("mesh: [2, 3]\ntensors: {{y0: {{shape: [4, 6], dtype: int64, placements: '{}'}}}}\nprogram: {}",
+                    placements, line));
+  }
 }
 
 TEST(Found, AnIntegerProductWrapsBeforeItIsCast) {
