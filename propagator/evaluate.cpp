@@ -46,7 +46,10 @@ Tensors base_outputs(const Registry& registry, const Call& call, Mode mode) {
   if (mode == Mode::metadata && op.shapes) {
     Tensors outputs = op.shapes(call);
     for (Tensor& output : outputs) {
-      if (output.defined() && !output.is_meta()) output = output.as_meta();
+      if (!output.defined()) continue;
+      if (!output.is_meta()) output = output.as_meta();
+      // `shapes` may hand an input back, but a kernel's result has a place for each element.
+      if (op.kernel && !op.is_view && repeats_elements(output)) output = output.clone();
     }
     return outputs;
   }

@@ -386,7 +386,7 @@ void Dispatcher::store(const BaseCall& base, TensorRef output_ref, TensorRef tar
     if (resized && placement.is_shard() && placement.dim >= output->spec.meta.ndim())
       placement = Placement::replicate();
   }
-  // A resized tensor gets memory of its own, without the gaps or repeats of the tensor that `fill_` or `copy_` was given.
+  // A resized tensor gets memory of its own, without the gaps of the tensor that `fill_` or `copy_` was given.
   const bool needs_copy = resized && (output->view || !output->spec.meta.is_contiguous());
   if (!base.rebinds && (placements != output->spec.placements || needs_copy)) {
     output = executor_.redistribute(*output, placements, Request::bookkeeping);

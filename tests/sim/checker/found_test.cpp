@@ -210,6 +210,16 @@ expect: {{tensors: {{total: {{values: [2.5]}}}}}}
   }
 }
 
+TEST(Found, AKernelsResultDoesNotRepeatElementsAsItsInputDoes) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [4, 3]}
+  source: {shape: [4, 2, 2]}
+program: cos_(slice_scatter(unfold(x, 1, 2, 1), source, start=0, end=4))
+)");
+}
+
 TEST(Found, AWriteReachesAPendingTensorThroughViewsThatRepeatItsElements) {
   constexpr std::pair<const char*, const char*> kWrites[] = {
       {"P(sum), P(sum)", "clamp_(view(unfold(y0, 0, 2, 1), [-1]), -1, 2)"},
