@@ -1,4 +1,5 @@
 import importlib.util
+import itertools
 import json
 import os
 import time
@@ -198,3 +199,24 @@ def test_job_that_dies_or_hangs_costs_only_itself() -> None:
         Lost("it took more than 5 seconds"),
         3,
     ]
+
+
+def test_a_failed_trace_stands_only_for_those_that_start_alike():
+    from shardsim.torch.traces import DeadEnd, Traces
+
+    def run(tried):
+        ran.append(tried)
+        if tried[0] == "P":
+            return DeadEnd(RuntimeError("first"), (0,))
+        return DeadEnd(RuntimeError("both"), (0, 1)) if tried[0] != tried[1] else tried[2]
+
+    def outcome(tried):
+        try:
+            return traces.result(tried, lambda: run(tried))
+        except RuntimeError as error:
+            return str(error)
+
+    ran, traces, combinations = [], Traces(), list(itertools.product("RSP", repeat=3))
+    wanted = ["first" if a == "P" else "both" if a != b else c for a, b, c in combinations]
+    assert [outcome(tried) for tried in combinations * 2] == wanted * 2
+    assert len(ran) == 1 + 4 + 6
