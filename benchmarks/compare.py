@@ -68,7 +68,7 @@ class Builds:
 
     ours: Path
     baseline: Path | None
-    rows: list[tuple[str, Measurement, Measurement]] = field(default_factory=list)
+    rows: list[tuple[str, list[Measurement], list[Measurement]]] = field(default_factory=list)
 
     def measure(self, work: str, arguments: list[Any], repeats: int) -> Measurement:
         """Our medians. The builds alternate, so that both meet the same swings in the machine's speed."""
@@ -78,7 +78,7 @@ class Builds:
             if self.baseline:
                 theirs.append(measure([self.baseline, *arguments]))
         if theirs:
-            self.rows.append((work, median_of(ours), median_of(theirs)))
+            self.rows.append((work, ours, theirs))
         return median_of(ours)
 
 
@@ -208,8 +208,13 @@ def compare_with_baseline(builds: Builds) -> None:
     print_row("Work", "This build", "Baseline", "Ratio", "Of CPU time", "Of peak memory")
     print("|---|---|---|---|---|---|")
     for work, ours, theirs in builds.rows:
-        ratios = ours.seconds / theirs.seconds, ours.cpu_seconds / theirs.cpu_seconds, ours.mebibytes / theirs.mebibytes
-        print_row(work, duration(ours.seconds), duration(theirs.seconds), *(f"{ratio:.2f}" for ratio in ratios))
+        # Two runs in a row meet the same speed of the machine, which two medians need not.
+        pairs = [
+            (a.seconds / b.seconds, a.cpu_seconds / b.cpu_seconds, a.mebibytes / b.mebibytes)
+            for a, b in zip(ours, theirs)
+        ]
+        ratios = (f"{statistics.median(column):.2f}" for column in zip(*pairs))
+        print_row(work, duration(median_of(ours).seconds), duration(median_of(theirs).seconds), *ratios)
 
 
 def main() -> None:
