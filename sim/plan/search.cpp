@@ -20,6 +20,7 @@ constexpr Effort kUnfolded{48, 0.003};
 constexpr double kUnfoldedWork = 2.5e10;
 /// At the best prices two plans tie. If they differ throughout, the unfolded bound creeps; at dearer ones it does not.
 constexpr double kPastTheTie = 1.15;
+constexpr double kCreeping = 0.9;
 constexpr double kWorthAnotherProof = 1.02;
 /// Pricing stops at this share of the time limit, so that some is left for a plan and its bound.
 constexpr double kPricingShare = 0.7;
@@ -115,7 +116,7 @@ double Search::improve(Solver& solver, const Network& network, Labels& labels, E
     const double before = bound;
     for (int sweep = 0; sweep < kSweepsPerDecoding && (sweep == 0 || !deadline_.has_passed()); ++sweep)
       bound = std::max(bound, solver.sweep());
-    if (bound == kImpossible) break;
+    if (bound == kImpossible || (sweeps > 0 && bound < effort.early_bound)) break;
     Labels decoded = solver.decode();
     solver.polish(decoded, ++forests_);
     take_cheaper_parts(network, labels, decoded);
@@ -164,15 +165,16 @@ double Search::worth(const std::vector<double>& prices, const std::vector<double
 }
 
 std::optional<Candidate> Search::prove(double limit) {
-  std::optional<Candidate> better = prove_at(best_prices_, limit);
-  if (limit == kImpossible || !is_folded() || deadline_.has_passed()) return better;
+  if (limit == kImpossible || !is_folded()) return prove_at(best_prices_, limit, -kImpossible);
   std::vector<double> dearer = best_prices_;
   for (double& price : dearer) price *= kPastTheTie;
-  if (worth(dearer, std::vector(dearer.size(), limit)) > bound_ * kWorthAnotherProof) prove_at(dearer, limit);
+  const double promised = worth(dearer, std::vector(dearer.size(), limit));
+  std::optional<Candidate> better = prove_at(best_prices_, limit, promised * kCreeping);
+  if (promised > bound_ * kWorthAnotherProof && !deadline_.has_passed()) prove_at(dearer, limit, -kImpossible);
   return better;
 }
 
-std::optional<Candidate> Search::prove_at(const std::vector<double>& prices, double limit) {
+std::optional<Candidate> Search::prove_at(const std::vector<double>& prices, double limit, double early_bound) {
   const double limit_price = limit == kImpossible ? 0 : limit * sum_of(prices);
   double bound = solve(prices, kThorough);
   std::optional<Candidate> better;
@@ -183,7 +185,8 @@ std::optional<Candidate> Search::prove_at(const std::vector<double>& prices, dou
     Solver solver(model_.network, tolerance_);
     solver.unfold(folded_solver_, folding_.edge_of);
     const auto sweeps = static_cast<int>(std::min<double>(kUnfolded.sweeps, kUnfoldedWork / solver.sweep_work()));
-    bound = improve(solver, model_.network, labels, {std::max(sweeps, kSweepsPerDecoding), kUnfolded.gap});
+    bound = improve(solver, model_.network, labels,
+                    {std::max(sweeps, kSweepsPerDecoding), kUnfolded.gap, early_bound + limit_price});
     if (model_.network.cost(labels, kPriced) < known - slack_) better = pool_.emplace_back(model_, std::move(labels));
   }
   bound_ = std::max(bound_, bound - limit_price);

@@ -13,6 +13,8 @@ struct Effort {
   int sweeps = 0;
   /// The gap, as a share of the cost, at which to stop.
   double gap = 0;
+  /// It gives up if its first few sweeps do not reach this bound.
+  double early_bound = -kImpossible;
 };
 
 /// Finds good labellings of a model, and proves how good. Most of the work is done on the folded network; only bounds
@@ -50,7 +52,7 @@ class Search {
   bool is_folded() const { return folding_.network.nodes.size() < model_.network.nodes.size(); }
   /// The bound that these prices would give if the pool held the best plan for them.
   double worth(const std::vector<double>& prices, const std::vector<double>& limits) const;
-  std::optional<Candidate> prove_at(const std::vector<double>& prices, double limit);
+  std::optional<Candidate> prove_at(const std::vector<double>& prices, double limit, double early_bound);
   void adjust_prices(const std::vector<double>& limits, int growths);
   Candidate best_blend(const std::vector<double>& limits);
 
