@@ -140,7 +140,9 @@ def test_an_interrupted_or_killed_command_leaves_nothing(tmp_path, ending):
     )
     environment = os.environ | {"TMPDIR": str(temporary), "PYTHONPATH": str(Path(shardsim.__file__).parent.parent)}
     words = [sys.executable, "-m", "shardsim", "verify", "-n", "2", "script.py", str(pids)]
-    with subprocess.Popen(words, cwd="home", env=environment) as command:
+    # A shell's background jobs inherit an ignored SIGINT.
+    heeding = ["env", "--default-signal=INT"]
+    with subprocess.Popen([*heeding, *words], cwd="home", env=environment) as command:
         started = eventually(lambda: len(list(pids.iterdir())) == 2 * 4)  # Two ranks and two references.
         command.send_signal(ending)
     assert started
