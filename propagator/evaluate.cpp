@@ -39,6 +39,13 @@ void check_dtypes(const Call& call) {
   }
 }
 
+bool takes_repeats_from_an_input(const Tensor& output, const Call& call) {
+  const auto lies_alike = [&](const Tensor& input) {
+    return input.shape() == output.shape() && input.strides() == output.strides();
+  };
+  return repeats_elements(output) && std::any_of(call.tensors().begin(), call.tensors().end(), lies_alike);
+}
+
 Tensors base_outputs(const Registry& registry, const Call& call, Mode mode) {
   const Op& op = call.op();
   if (op.checks_dtypes) check_dtypes(call);
@@ -49,7 +56,7 @@ Tensors base_outputs(const Registry& registry, const Call& call, Mode mode) {
       if (!output.defined()) continue;
       if (!output.is_meta()) output = output.as_meta();
       // `shapes` may hand an input back, but a kernel's result has a place for each element.
-      if (op.kernel && !op.is_view && repeats_elements(output)) output = output.clone();
+      if (op.kernel && !op.is_view && takes_repeats_from_an_input(output, call)) output = output.clone();
     }
     return outputs;
   }

@@ -220,6 +220,16 @@ program: cos_(slice_scatter(unfold(x, 1, 2, 1), source, start=0, end=4))
 )");
 }
 
+TEST(Found, AResultKeepsTheRepeatsThatItsCallAsksFor) {
+  expect_passes(R"(
+mesh: 2
+tensors:
+  x: {shape: [4, 3]}
+program: neg_(new_empty_strided(x, [2, 3], [0, 1]))
+expect: {failure: {kind: refused}}
+)");
+}
+
 TEST(Found, AWriteReachesAPendingTensorThroughViewsThatRepeatItsElements) {
   constexpr std::pair<const char*, const char*> kWrites[] = {
       {"P(sum), P(sum)", "clamp_(view(unfold(y0, 0, 2, 1), [-1]), -1, 2)"},
