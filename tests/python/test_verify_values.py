@@ -117,6 +117,11 @@ def test_fault_needs_no_reference(launch, kind, words):
     assert words in result.failure.message
 
 
+def test_memory_that_held_random_values_is_judged_when_used_again():
+    failure = verify("2 sharded wrong-rule after-draws", "--no-reference").failure
+    assert (failure.phase, failure.kind) == ("setup", "wrong-result")
+
+
 def test_rounding_of_a_long_norm_is_no_fault():
     result = verify("2 clipped", "--reference-ranks", "1")
     assert (result.status, result.checked["gradients"]) == ("pass", 4), str(result)

@@ -6,12 +6,13 @@ import functools
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from ..torch.nests import items_of, map_tensors, tensors_in
 from . import _private
@@ -50,9 +51,10 @@ def _user_stack() -> int:
     return hash(tuple(lines))
 
 
-def _storage(tensor: torch.Tensor) -> int:
-    local = _private.local_of(tensor)
-    return 0 if local is None or local.layout != torch.strided else int(local.untyped_storage().data_ptr())
+def _storages(tensors: Iterable[torch.Tensor | None]) -> set[StorageWeakRef]:
+    """An address would not do: the allocator hands it out again, and to other tensors on each rank."""
+    found = (_private.local_of(tensor) for tensor in tensors if tensor is not None)
+    return {StorageWeakRef(one.untyped_storage()) for one in found if one is not None and one.layout == torch.strided}
 
 
 class StepRecorder:
@@ -63,7 +65,7 @@ class StepRecorder:
         self._epoch = self._elements = 0
         self._seen: set[tuple[Any, ...]] = set()
         # The storages of weights that are being set up, whose replicas need not agree yet.
-        self._unsettled: set[int] = set()
+        self._unsettled: set[StorageWeakRef] = set()
         wrap(DTensor, "from_local", self._from_local)
         wrap(DTensor, "redistribute", self._redistribute)
         wrap(DTensor, "to_local", self._to_local)
@@ -112,7 +114,7 @@ class StepRecorder:
         source = None if self._is_off() or not self._affords("redistribute", [tensor]) else copy_of(tensor)
         result = original(tensor, *args, **kwargs)
         if source is not None and result.dtype == tensor.dtype and (moved := copy_of(result)):
-            binding = self._in_pass() or _storage(tensor) not in self._unsettled
+            binding = self._in_pass() or self._unsettled.isdisjoint(_storages([tensor]))
             self._add("redistribute", tensor.device_mesh, [source], [moved], binding=binding)
         return result
 
@@ -135,9 +137,9 @@ class StepRecorder:
 
         results = results_of(op, args, kwargs, returned)
         read = tensors[1:] if name in _OVERWRITING else tensors
-        is_settled = self._in_pass() or not (drew or any(_storage(tensor) in self._unsettled for tensor in read))
+        is_settled = self._in_pass() or (not drew and self._unsettled.isdisjoint(_storages(read)))
         if name in _UNINITIALISED or not is_settled:
-            self._unsettled.update(_storage(result) for result in results if result is not None)
+            self._unsettled |= _storages(results)
             return returned
         inputs = [copy for copy in copies if copy is not None]
         # Loss parallelism fuses two backward ops, and context parallelism attends to a sequence that it has reordered.

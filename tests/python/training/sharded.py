@@ -33,6 +33,12 @@ if given("wrong-rule"):
         return [([Shard(0)], [Shard(0), None])]
 
 
+if given("after-draws"):
+    # The next tensors get the memory of these.
+    drawn = [torch.randn_like(student[0].bias) for _ in range(200)]
+    del drawn
+    (torch.ones_like(student[0].bias) + 1 + 1 + 1).cumsum(0)
+
 optimizer = torch.optim.AdamW(student.parameters(), lr=1e-2, foreach=True)
 for step in range(3):
     x = batch(step, 12, 4).chunk(SIZE)[RANK]
