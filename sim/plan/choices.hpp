@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <deque>
 #include <limits>
@@ -18,7 +19,7 @@ class Deadline {
   /// Whether `share` of the time is up. Whoever hears so cuts its work short.
   bool has_passed(double share = 1) const {
     const bool is_late = std::chrono::duration<double>(Clock::now() - start_).count() >= share * seconds_;
-    has_cut_short_ = has_cut_short_ || is_late;
+    if (is_late) has_cut_short_ = true;
     return is_late;
   }
   bool has_cut_short() const { return has_cut_short_; }
@@ -28,7 +29,7 @@ class Deadline {
 
   Clock::time_point start_ = Clock::now();
   double seconds_;
-  mutable bool has_cut_short_ = false;
+  mutable std::atomic<bool> has_cut_short_ = false;
 };
 
 /// What is minimised.

@@ -6,6 +6,7 @@
 
 #include "sim/plan/branching.hpp"
 #include "sim/plan/memory_prices.hpp"
+#include "sim/plan/seam_bound.hpp"
 #include "sim/plan/splicing.hpp"
 
 namespace shardsim::planning {
@@ -60,6 +61,7 @@ std::vector<double> spread_a_little(std::vector<double> prices) {
 
 Search::Search(Model& model, const Choices& choices, const Deadline& deadline)
     : model_(model),
+      mesh_(choices.mesh),
       deadline_(deadline),
       tolerance_(choices.line_price / 8),
       folding_(fold(model, choices)),
@@ -174,6 +176,22 @@ std::optional<Candidate> Search::prove(double limit) {
   return better;
 }
 
+void Search::prove_within(double limit, double best) {
+  const std::vector<double> limits(prices_.size(), limit);
+  const double promised = worth(best_prices_, limits);
+  if (is_folded() && best > promised * (1 + kPricingGap)) {
+    solve(best_prices_, kThorough);
+    const Candidate* fitting = nearest(limits, true);
+    const Candidate* cheaper = nearest(limits, false);
+    if (fitting != nullptr && cheaper != nullptr) {
+      const Tie tie{model_, mesh_, folding_, folded_solver_, *fitting, *cheaper, limit * sum_of(prices_), best};
+      bound_ = std::max(bound_, bound_with_seam(tie, deadline_));
+    }
+    if (promised <= bound_ * kWorthAnotherProof) return;
+  }
+  prove(limit);
+}
+
 std::optional<Candidate> Search::prove_at(const std::vector<double>& prices, double limit, double early_bound) {
   const double limit_price = limit == kImpossible ? 0 : limit * sum_of(prices);
   double bound = solve(prices, kThorough);
@@ -216,6 +234,15 @@ void Search::adjust_prices(const std::vector<double>& limits, int growths) {
   }
 }
 
+const Candidate* Search::nearest(const std::vector<double>& limits, bool fits) const {
+  const auto priced = [&](const Candidate& plan) { return plan.cost + dot(best_prices_, plan.memory); };
+  const Candidate* found = nullptr;
+  for (const Candidate& known : pool_) {
+    if ((known.excess(limits) == 0) == fits && (found == nullptr || priced(known) < priced(*found))) found = &known;
+  }
+  return found;
+}
+
 Candidate Search::best_blend(const std::vector<double>& limits) {
   std::vector<std::pair<double, const Candidate*>> ranked;
   const Candidate* safest = &pool_.front();
@@ -237,13 +264,8 @@ Candidate Search::best_blend(const std::vector<double>& limits) {
     if (blended.beats(best, limits)) best = std::move(blended);
   }
   // What the prices promise is a mixture of a plan that fits and a cheaper one that does not.
-  const auto nearest = [&](bool fits) {
-    const auto found = std::find_if(ranked.begin(), ranked.end(),
-                                    [&](const auto& entry) { return (entry.second->excess(limits) == 0) == fits; });
-    return found == ranked.end() ? nullptr : found->second;
-  };
-  const Candidate* fitting = nearest(true);
-  const Candidate* cheaper = nearest(false);
+  const Candidate* fitting = nearest(limits, true);
+  const Candidate* cheaper = nearest(limits, false);
   const double promised = ranked.front().first - dot(best_prices_, limits);
   if (fitting == nullptr || cheaper == nullptr) return best;
   for (const double discount : kSplicingDiscounts) {

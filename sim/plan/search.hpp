@@ -33,6 +33,8 @@ class Search {
   /// Raises the bound on the plans within `limit`, by the prices that `within` ended on, if any. On the way it may
   /// find a plan that is cheaper at those prices.
   std::optional<Candidate> prove(double limit);
+  /// The same for a limit that binds, where `best` is the cost of what `within` gave.
+  void prove_within(double limit, double best);
   /// Tries all plans if the model is small; see `Branching`. `best` is the real cost to beat.
   bool try_all(double limit, double best, FunctionRef<double(const Labels&)> offer);
 
@@ -54,9 +56,12 @@ class Search {
   double worth(const std::vector<double>& prices, const std::vector<double>& limits) const;
   std::optional<Candidate> prove_at(const std::vector<double>& prices, double limit, double early_bound);
   void adjust_prices(const std::vector<double>& limits, int growths);
+  /// The plan that is cheapest at the best prices, of those that meet `limits` or else of those that do not; or null.
+  const Candidate* nearest(const std::vector<double>& limits, bool fits) const;
   Candidate best_blend(const std::vector<double>& limits);
 
   Model& model_;
+  Mesh mesh_;
   const Deadline& deadline_;
   double tolerance_;
   double slack_ = 0;

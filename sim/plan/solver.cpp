@@ -32,6 +32,12 @@ void add_by_layout(std::vector<double>& by_row, const std::vector<int>& layout, 
   for (size_t row = 0; row < by_row.size(); ++row) by_row[row] += by_layout[layout[row]];
 }
 
+void make_finite(std::vector<double>& costs) {
+  double dearest = 0;
+  for (const double cost : costs) dearest = std::isfinite(cost) ? std::max(dearest, std::abs(cost)) : dearest;
+  for (double& cost : costs) cost = std::clamp(cost, -dearest, dearest);
+}
+
 }  // namespace
 
 Solver::Solver(const Network& network, double tolerance)
@@ -296,12 +302,10 @@ void Solver::unfold(const Solver& folded, const std::vector<int>& edge_of) {
   for (size_t edge = 0; edge < messages_.size(); ++edge) {
     const double weight = folded.network_->edges[edge_of[edge]].weight;
     for (size_t side = 0; side < 2; ++side) {
-      const std::vector<double>& theirs = folded.messages_[edge_of[edge]][side];
+      std::vector<double>& message = messages_[edge][side] = folded.messages_[edge_of[edge]][side];
       // What equal layers cannot all take, one of them may. So it only starts out as dear.
-      double dearest = 0;
-      for (const double cost : theirs) dearest = std::isfinite(cost) ? std::max(dearest, std::abs(cost)) : dearest;
-      std::transform(theirs.begin(), theirs.end(), messages_[edge][side].begin(),
-                     [&](double cost) { return std::clamp(cost, -dearest, dearest) / weight; });
+      make_finite(message);
+      for (double& cost : message) cost /= weight;
     }
   }
 }
@@ -319,6 +323,23 @@ void Solver::fix(int node, int row) {
   const double kept = costs_[node][row];
   std::fill(costs_[node].begin(), costs_[node].end(), kImpossible);
   costs_[node][row] = kept;
+}
+
+void Solver::charge(Network::Port port, const std::vector<double>& by_layout) {
+  earlier_.clear();
+  add_by_layout(costs_[port.node], network_->column(port).layout, by_layout);
+}
+
+Solver::Shares Solver::shares(int edge) const {
+  Shares shares = messages_[edge];
+  // Each round answers the one before it. Only the first can meet infinities, and only the last must hold.
+  for (const int side : {0, 1, 0}) {
+    std::vector<double> far = shares[1 - side];
+    for (double& cost : far) cost = -cost;
+    send({edge, side}, far, shares[side]);
+    make_finite(shares[side]);
+  }
+  return shares;
 }
 
 double Solver::sweep_work() const {

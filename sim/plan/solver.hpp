@@ -36,8 +36,15 @@ class Solver {
   /// Rules out all other rows.
   void fix(int node, int row);
 
+  /// Adds to each row of a node the cost of its layout at `port`, until the next `reprice`.
+  void charge(Network::Port port, const std::vector<double>& by_layout);
+  /// What an edge hands to each layout of its source and of its target: finite, and together never more than it costs.
+  using Shares = std::array<std::vector<double>, 2>;
+  Shares shares(int edge) const;
+
   /// About how many additions a sweep takes.
   double sweep_work() const;
+  double tolerance() const { return tolerance_; }
 
  private:
   /// One end of an edge, seen from its node.

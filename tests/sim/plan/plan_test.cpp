@@ -285,6 +285,16 @@ TEST(Plan, SpendsMemoryOnSomeLayersWhereItIsNotEnoughForAll) {
   EXPECT_LE(traffic_between_two_plans(2048, 0.25), 0.85);
 }
 
+TEST(Plan, ProvesWhatTheSeamBetweenTwoKindsOfLayerCosts) {
+  std::string step = training_step(128, "any");
+  step.replace(step.find("[R, R]"), 6, "any").replace(step.find("65536"), 5, "8192");
+  const Node row = parse_json(plan_outcome(step, {{.fit = int64_t{2500} << 20}}).json);
+  const int64_t traffic = row.find("traffic")->integer("");
+  // Prices alone prove 96.7%.
+  EXPECT_GE(row.find("lower_bound")->integer(""), traffic * 98 / 100);
+  EXPECT_LT(row.find("lower_bound")->integer(""), traffic);
+}
+
 TEST(Plan, PricesWorkAndShowsWhatLessMemoryCosts) {
   std::string step = training_step(2, "any");
   step.replace(step.find("[R, R]"), 6, "any");
