@@ -38,12 +38,10 @@ std::vector<int> nearest_centres(const Network& network, const std::vector<int>&
 struct Copier {
   const Network& whole;
   double scale;
-  Layers::Excerpt part = {};
-  /// For each node of `whole`.
-  std::vector<int> copy_of = std::vector(whole.nodes.size(), -1);
+  Layers::Excerpt part = {{}, std::vector(whole.nodes.size(), -1)};
 
   void add_node(int node) {
-    copy_of[node] = static_cast<int>(part.network.nodes.size());
+    part.copy_of[node] = static_cast<int>(part.network.nodes.size());
     Network::Node& copy = part.network.nodes.emplace_back(whole.nodes[node]);
     copy.scratch_price *= scale;
     for (double& price : copy.byte_prices) price *= scale;
@@ -55,8 +53,8 @@ struct Copier {
       copies.push_back(static_cast<int>(part.edge_of.size()));
       part.edge_of.push_back(edge);
       Network::Edge& copy = part.network.edges.emplace_back(whole.edges[edge]);
-      copy.from.node = copy_of[copy.from.node];
-      copy.to.node = copy_of[copy.to.node];
+      copy.from.node = part.copy_of[copy.from.node];
+      copy.to.node = part.copy_of[copy.to.node];
       copy.copy_price *= scale;
     }
     return copies;
@@ -159,22 +157,32 @@ Layers::Excerpt Layers::shortened(int layers, double scale) const {
   copier.add_edges(outside);
   Excerpt& part = copier.part;
   for (int index = 0; index < layers; ++index) {
-    part.centres.push_back(copier.copy_of[centres_[first_ + index]]);
+    part.centres.push_back(part.copy_of[centres_[first_ + index]]);
     part.inner_edges.push_back(copier.add_edges(layer(index).inner_edges));
     part.joints.push_back(copier.add_edges(layer(index).joints[0]));
   }
   // The last layer that is kept takes the place of the last of all.
   for (const int node : layer(count_ - 1).nodes)
-    copier.copy_of[node] = copier.copy_of[layer(layers - 1).nodes[position_of_[node]]];
+    part.copy_of[node] = part.copy_of[layer(layers - 1).nodes[position_of_[node]]];
   part.joints.push_back(copier.add_edges(layer(count_ - 1).joints[1]));
   return std::move(part);
+}
+
+Labels Layers::stretched(const Excerpt& part, const Labels& labels, int more) const {
+  const int last = static_cast<int>(part.centres.size()) - 1;
+  Labels whole(network_.nodes.size());
+  for (int node = 0; node < std::ssize(whole); ++node) {
+    const int kept = std::clamp(slice_of_[node] - first_ - more, 0, last);
+    whole[node] = labels[part.copy_of[is_in_layer(node) ? layer(kept).nodes[position_of_[node]] : node]];
+  }
+  return whole;
 }
 
 Layers::Excerpt Layers::single(double scale) const {
   Copier copier{network_, scale};
   for (const int node : layer(0).nodes) copier.add_node(node);
   copier.add_edges(layer(0).inner_edges);
-  copier.part.centres = {copier.copy_of[centres_[first_]]};
+  copier.part.centres = {copier.part.copy_of[centres_[first_]]};
   return std::move(copier.part);
 }
 

@@ -24,6 +24,8 @@ class Layers {
 
   struct Excerpt {
     Network network;
+    /// For each node of the whole network, its copy or -1.
+    std::vector<int> copy_of;
     /// The counterpart of each edge in the whole network.
     std::vector<int> edge_of;
     /// Of each layer.
@@ -34,6 +36,9 @@ class Layers {
   };
   /// The network with only so many layers. Memory costs `scale` times as much.
   Excerpt shortened(int layers, double scale) const;
+  /// The whole network's labelling in which the first layer of a `shortened` one comes `more` times more, and its last
+  /// fills up.
+  Labels stretched(const Excerpt& part, const Labels& labels, int more) const;
   /// One layer, without its joints.
   Excerpt single(double scale) const;
   /// Where the `single` layer is the source and the target of the edges at `position` in its joints.

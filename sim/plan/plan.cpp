@@ -183,7 +183,10 @@ class ProgramPlanner {
       std::vector<int> steps;
       const Measured measured = measure(found.labels, &steps);
       consider(measured);
-      if (round == 0 && found.excess(limits) == 0) search.prove_within(limit_, found.cost);
+      if (round == 0 && found.excess(limits) == 0) {
+        if (const std::optional<Candidate> better = search.prove_within(limit_, found))
+          consider(measure(better->labels));
+      }
       if (fits(measured) || measured.cost == kImpossible || found.excess(limits) > 0 || deadline_.has_passed()) return;
       for (size_t line = 0; line < steps.size(); ++line) {
         const double uncounted = static_cast<double>(measured.line_peaks[line]) - found.memory[steps[line]];

@@ -23,6 +23,7 @@ constexpr int kMaxSweeps = 192;
 constexpr int kLayerSweeps = 64;
 constexpr int kSweepsAfterCutting = 16;
 constexpr int kSweepsPerLook = 16;
+constexpr uint64_t kPolishes = 6;
 /// The sweeps of one case take about this many additions at most.
 constexpr double kWork = 1.2e10;
 /// Sweeps stop once they have so often added less than this share of the best plan's cost between two looks.
@@ -92,6 +93,22 @@ class CaseProver {
     const std::vector<Cut> cuts =
         case_.is_pure() ? std::vector{cut_at(kMiddleJoint)} : std::vector{better_cut(0, 1), better_cut(3, 4)};
     return total(bound_after(cuts), std::min(cuts.front().layer, cuts.back().layer));
+  }
+
+  /// The plan that `prove` ended on, with as many wide layers as fit.
+  std::optional<Candidate> plan() const {
+    Labels labels = solver_.decode();
+    for (uint64_t seed = 0; seed < kPolishes; ++seed) solver_.polish(labels, seed);
+    const int spare = layers_.count() - kKeptLayers;
+    std::optional<Candidate> fitting;
+    for (int fits = -1, overflows = spare + 1; overflows - fits > 1;) {
+      const int wide = (fits + overflows) / 2;
+      Candidate tried(tie_.model,
+                      layers_.stretched(short_, labels, case_.kinds[0] == Kind::wide ? wide : spare - wide));
+      (tried.peak <= tie_.limit ? fits : overflows) = wide;
+      if (fits == wide) fitting = std::move(tried);
+    }
+    return fitting;
   }
 
  private:
@@ -179,13 +196,13 @@ class CaseProver {
 
 }  // namespace
 
-double bound_with_seam(const Tie& tie, const Deadline& deadline) {
+SeamBound bound_with_seam(const Tie& tie, const Deadline& deadline) {
   constexpr Network::Memory kPriced = Network::Memory::priced;
   const std::optional<Probe> probe =
       find_probe(tie.model, tie.folding, tie.mesh, tie.cheaper.labels, tie.fitting.labels);
-  if (!probe) return 0;
+  if (!probe) return {};
   const Layers layers(tie.model.network, probe->nodes);
-  if (layers.count() <= kKeptLayers) return 0;
+  if (layers.count() <= kKeptLayers) return {};
 
   // By kind.
   std::array<Line, 2> plan;
@@ -196,16 +213,19 @@ double bound_with_seam(const Tie& tie, const Deadline& deadline) {
     const double cost = layers.cost_of_one(parent.labels, Network::Memory::free);
     layer[kind] = {cost, layers.cost_of_one(parent.labels, kPriced) - cost};
   }
-  if (layer[0].start <= layer[1].start || layer[0].slope >= layer[1].slope) return 0;
-  if (plan[0].slope >= 0 || plan[1].slope <= 0) return 0;
+  if (layer[0].start <= layer[1].start || layer[0].slope >= layer[1].slope) return {};
+  if (plan[0].slope >= 0 || plan[1].slope <= 0) return {};
 
   // Only where both kinds of layer cost the same does it not matter how many there are of each.
   const double even = (layer[0].start - layer[1].start) / (layer[1].slope - layer[0].slope);
   const double enough = kNearEnough * tie.best;
   std::array<double, 2> bounds = {};
+  std::array<std::optional<Candidate>, 2> plans;
   parallel_for(2, [&](int64_t first) {
     const Case mixed{{static_cast<Kind>(first), static_cast<Kind>(1 - first)}, even};
-    bounds[first] = CaseProver(tie, *probe, layers, mixed, deadline).prove(enough, layer[0].at(even));
+    CaseProver prover(tie, *probe, layers, mixed, deadline);
+    bounds[first] = prover.prove(enough, layer[0].at(even));
+    plans[first] = prover.plan();
   });
   const double mixed = std::min({bounds[0], bounds[1], enough});
 
@@ -222,7 +242,11 @@ double bound_with_seam(const Tie& tie, const Deadline& deadline) {
   });
   if (bounds[0] < mixed - margin && !deadline.has_passed())
     bounds[0] = std::max(bounds[0], prove_pure(Kind::narrow, std::lerp(bounds[0], mixed, kSecondPromise)));
-  return std::min({mixed, bounds[0], bounds[1]});
+  SeamBound proven{std::min({mixed, bounds[0], bounds[1]})};
+  for (std::optional<Candidate>& found : plans) {
+    if (found) proven.plans.push_back(std::move(*found));
+  }
+  return proven;
 }
 
 }  // namespace shardsim::planning

@@ -176,20 +176,29 @@ std::optional<Candidate> Search::prove(double limit) {
   return better;
 }
 
-void Search::prove_within(double limit, double best) {
+std::optional<Candidate> Search::prove_within(double limit, const Candidate& best) {
   const std::vector<double> limits(prices_.size(), limit);
   const double promised = worth(best_prices_, limits);
-  if (is_folded() && best > promised * (1 + kPricingGap)) {
+  SeamBound seam;
+  if (is_folded() && best.cost > promised * (1 + kPricingGap)) {
     solve(best_prices_, kThorough);
     const Candidate* fitting = nearest(limits, true);
     const Candidate* cheaper = nearest(limits, false);
     if (fitting != nullptr && cheaper != nullptr) {
-      const Tie tie{model_, mesh_, folding_, folded_solver_, *fitting, *cheaper, limit * sum_of(prices_), best};
-      bound_ = std::max(bound_, bound_with_seam(tie, deadline_));
+      seam = bound_with_seam(
+          {model_, mesh_, folding_, folded_solver_, *fitting, *cheaper, limit, limit * sum_of(prices_), best.cost},
+          deadline_);
     }
-    if (promised <= bound_ * kWorthAnotherProof) return;
   }
-  prove(limit);
+  bound_ = std::max(bound_, seam.bound);
+  // The unfolded network is slow, and where a seam was found it only creeps.
+  if (seam.bound <= promised * kCreeping) prove(limit);
+  std::optional<Candidate> better;
+  for (const Candidate& found : seam.plans) {
+    Candidate blended = blend(model_, found, best, limits);
+    if (blended.beats(better.value_or(best), limits)) better = std::move(blended);
+  }
+  return better;
 }
 
 std::optional<Candidate> Search::prove_at(const std::vector<double>& prices, double limit, double early_bound) {

@@ -33,8 +33,8 @@ class Search {
   /// Raises the bound on the plans within `limit`, by the prices that `within` ended on, if any. On the way it may
   /// find a plan that is cheaper at those prices.
   std::optional<Candidate> prove(double limit);
-  /// The same for a limit that binds, where `best` is the cost of what `within` gave.
-  void prove_within(double limit, double best);
+  /// The same for a limit that binds, where `best` is what `within` gave. A plan that it finds beats that.
+  std::optional<Candidate> prove_within(double limit, const Candidate& best);
   /// Tries all plans if the model is small; see `Branching`. `best` is the real cost to beat.
   bool try_all(double limit, double best, FunctionRef<double(const Labels&)> offer);
 

@@ -290,8 +290,9 @@ TEST(Plan, ProvesWhatTheSeamBetweenTwoKindsOfLayerCosts) {
   step.replace(step.find("[R, R]"), 6, "any").replace(step.find("65536"), 5, "8192");
   const Node row = parse_json(plan_outcome(step, {{.fit = int64_t{2500} << 20}}).json);
   const int64_t traffic = row.find("traffic")->integer("");
-  // Prices alone prove 96.7%.
-  EXPECT_GE(row.find("lower_bound")->integer(""), traffic * 98 / 100);
+  // Splicing alone gives 4,840 MiB, and prices alone prove 4,680.
+  EXPECT_LE(traffic, int64_t{4800} << 20);
+  EXPECT_GE(row.find("lower_bound")->integer(""), traffic * 99 / 100);
   EXPECT_LT(row.find("lower_bound")->integer(""), traffic);
 }
 

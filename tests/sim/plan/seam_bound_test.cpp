@@ -120,8 +120,9 @@ TEST(SeamBound, NeverPassesTheOptimumAndOftenPassesWhatPricesProve) {
       double optimum = kImpossible;
       for (const auto& [held, cost] : least_costs) optimum = held <= limit ? std::min(optimum, cost) : optimum;
       // It stops just short of the best known cost, so that must be well above the optimum.
-      const Tie tie{ladder.model, mesh, ladder.folding, folded, narrow, wide, limit, 1.1 * optimum};
-      const double bound = bound_with_seam(tie, Deadline(kImpossible));
+      const Tie tie{ladder.model, mesh, ladder.folding, folded, narrow, wide, limit, limit, 1.1 * optimum};
+      const auto [bound, plans] = bound_with_seam(tie, Deadline(kImpossible));
+      for (const Candidate& plan : plans) EXPECT_LE(plan.peak, limit);
       EXPECT_LE(bound, optimum * (1 + 1e-9)) << "trial " << trial << " at " << share;
       stronger += bound > by_prices_alone(least_costs, limit) * 1.001 ? 1 : 0;
     }
