@@ -30,8 +30,8 @@ class TrustingTransport final : public Transport {
     inner_.exchange(sends, receives);
   }
   bool all_equal(uint64_t /*value*/) override { return true; }
-  std::optional<std::vector<Bytes>> gather_if_equal(uint64_t /*value*/, const Bytes* message) override {
-    return message != nullptr ? gather(*message) : std::vector<Bytes>();
+  Gathered gather_if_equal(uint64_t /*value*/, const Bytes* message, bool /*waits*/) override {
+    return {message != nullptr ? gather(*message) : std::vector<Bytes>()};
   }
 
  private:

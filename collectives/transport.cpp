@@ -19,6 +19,30 @@ Transport::Incoming incoming(int process, T& value) {
   return {process, std::as_writable_bytes(std::span(&value, 1))};
 }
 
+struct Ballot {
+  uint64_t value = 0;
+  uint64_t length = 0;
+  uint64_t waits = 1;
+};
+
+struct Answer {
+  uint64_t equal = 1;
+  uint64_t unheard = 0;
+};
+
+/// Drops what a process has sent since the values differed, until it waits, and tells it how far it ran ahead.
+void call_back(Transport& transport, int process) {
+  Answer answer{0};
+  Ballot ballot;
+  do {
+    transport.exchange({}, std::array{incoming(process, ballot)});
+    Bytes dropped(ballot.length, '\0');
+    transport.exchange({}, std::array{Transport::Incoming{process, std::as_writable_bytes(std::span(dropped))}});
+    ++answer.unheard;
+  } while (ballot.waits == 0);
+  transport.exchange(std::array{outgoing(process, answer)}, {});
+}
+
 class SingleProcess final : public Transport {
  public:
   int process() const override { return 0; }
@@ -116,36 +140,37 @@ bool Transport::all_equal(uint64_t value) {
   return mine.unanimous != 0;
 }
 
-std::optional<std::vector<Bytes>> Transport::gather_if_equal(uint64_t value, const Bytes* message) {
-  struct Vote {
-    uint64_t value;
-    uint64_t length;
-  };
+Transport::Gathered Transport::gather_if_equal(uint64_t value, const Bytes* message, bool waits) {
   const std::span<const char> own = message != nullptr ? std::span(*message) : std::span<const char>();
-  bool equal = true;
   if (process() != 0) {
-    const Vote vote{value, own.size()};
-    exchange(std::array{outgoing(0, vote), Outgoing{0, std::as_bytes(own)}}, std::array{incoming(0, equal)});
-    return equal ? std::optional(std::vector<Bytes>()) : std::nullopt;
+    const Ballot ballot{value, own.size(), waits ? 1U : 0U};
+    Answer answer;
+    const std::array answered = {incoming(0, answer)};
+    exchange(std::array{outgoing(0, ballot), Outgoing{0, std::as_bytes(own)}}, std::span(answered).first(ballot.waits));
+    return {answer.equal != 0 ? std::optional(std::vector<Bytes>()) : std::nullopt, answer.unheard};
   }
-  std::vector<Vote> votes(processes(), {value, 0});
+  std::vector<Ballot> ballots(processes(), {value});
   std::vector<Incoming> receives;
-  receives.reserve(votes.size());
-  for (int other = 1; other < processes(); ++other) receives.push_back(incoming(other, votes[other]));
+  receives.reserve(ballots.size());
+  for (int other = 1; other < processes(); ++other) receives.push_back(incoming(other, ballots[other]));
   exchange({}, receives);
-  equal = std::all_of(votes.begin(), votes.end(), [&](const Vote& vote) { return vote.value == value; });
+  const bool equal = std::all_of(ballots.begin(), ballots.end(), [&](const Ballot& one) { return one.value == value; });
 
   std::vector<Bytes> messages(processes());
   messages[0].assign(own.begin(), own.end());
+  const Answer answer{equal ? 1U : 0U};
   std::vector<Outgoing> answers;
-  answers.reserve(receives.size());
   for (Incoming& receive : receives) {
-    messages[receive.process].resize(votes[receive.process].length);
+    messages[receive.process].resize(ballots[receive.process].length);
     receive.bytes = std::as_writable_bytes(std::span(messages[receive.process]));
-    answers.push_back(outgoing(receive.process, equal));
+    if (ballots[receive.process].waits != 0) answers.push_back(outgoing(receive.process, answer));
   }
   exchange(answers, receives);
-  return equal ? std::optional(std::move(messages)) : std::nullopt;
+  if (equal) return {std::move(messages)};
+  for (int other = 1; other < processes(); ++other) {
+    if (ballots[other].waits == 0) call_back(*this, other);
+  }
+  return {};
 }
 
 std::unique_ptr<Transport> Transport::team(int first, int count) {

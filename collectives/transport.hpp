@@ -49,9 +49,18 @@ class Transport {
   /// not outlive this one.
   virtual std::unique_ptr<Transport> team(int first, int count);
 
-  /// `all_equal` and `gather` in one trip to process 0 and back, on which process 0 waits only once. Nothing if the
-  /// values differ. Processes with equal values must all have a message, or all none.
-  virtual std::optional<std::vector<Bytes>> gather_if_equal(uint64_t value, const Bytes* message);
+  struct Gathered {
+    /// Nothing if the values differ.
+    std::optional<std::vector<Bytes>> messages;
+    /// If they differed at a call that this process did not wait for: how many of its calls before this one are void.
+    size_t unheard = 0;
+  };
+  /// `all_equal` and `gather` in one trip to process 0 and back, on which process 0 waits only once. Processes with
+  /// equal values must all have a message, or all none.
+  ///
+  /// Another process than 0 need not wait for the answer. It then takes the values as equal, and must use the transport
+  /// for nothing else until it has made a call that waits.
+  virtual Gathered gather_if_equal(uint64_t value, const Bytes* message, bool waits);
 
   /// One message of any length, which the other process must `receive`.
   void send(int process, const Bytes& message);

@@ -17,6 +17,9 @@ using Kind = Waiter::Kind;
 /// Unwinds a cohort whose run has ended. No std::exception, so that users' handlers let it pass.
 struct Abandoned {};
 
+/// Lines that a process may run ahead. If the others disagree meanwhile, they wait for it.
+constexpr size_t kMaxPassed = 32;
+
 enum class Notice : uint8_t { waiters, batches, failure, error };
 
 void write_waiter(WireWriter& wire, const Waiter& waiter) {
@@ -266,10 +269,23 @@ bool Scheduler::all_wait_alike() {
            (!cohort->cause_ || first.kind_ == Kind::checkpoint);
   });
   if (transport_.processes() == 1) return alike;
-  gathered_ = transport_.gather_if_equal(
+  const Bytes* message = alike && first.kind_ == Kind::checkpoint ? &message_ : nullptr;
+  const bool passes = message != nullptr && may_run_ahead();
+  auto [messages, unheard] = transport_.gather_if_equal(
       alike ? mix(first.signature_, static_cast<uint64_t>(first.kind_)) : static_cast<uint64_t>(transport_.process()),
-      alike && first.kind_ == Kind::checkpoint ? &message_ : nullptr);
+      message, !passes);
+  if (passes) {
+    passed_.push_back(first.line_);
+  } else {
+    passed_.erase(passed_.begin(), passed_.end() - static_cast<ptrdiff_t>(unheard));
+  }
+  gathered_ = std::move(messages);
   return gathered_.has_value();
+}
+
+bool Scheduler::may_run_ahead() const {
+  return options_.runs_ahead && transport_.process() != 0 && passed_.size() < kMaxPassed &&
+         std::none_of(cohorts_.begin(), cohorts_.end(), [](const auto& cohort) { return cohort->cause_.has_value(); });
 }
 
 std::vector<Bytes> Scheduler::gather_messages() {
@@ -280,7 +296,14 @@ std::vector<Bytes> Scheduler::gather_messages() {
 Ruling Scheduler::ask_arbiter() {
   WireWriter own;
   own.integer(static_cast<int64_t>(Notice::waiters));
-  if (!raised_) {
+  if (!passed_.empty()) {
+    // The processes disagreed where this one had gone on. It answers as if it had waited there.
+    Cohort earlier(*this, hosted_ranks());
+    earlier.line_ = passed_.front();
+    earlier.signature_ = static_cast<uint64_t>(earlier.line_);
+    write_waiter(own, earlier.as_waiter());
+    raised_ = nullptr;
+  } else if (!raised_) {
     // Many ranks in the same meeting are described once.
     std::map<uint64_t, Waiter> meetings;
     for (const auto& cohort : cohorts_) {
@@ -362,7 +385,9 @@ void Scheduler::round() {
   if (all_wait_alike()) {
     for (const auto& cohort : cohorts_) batch.push_back(cohort.get());
     ended_ = batch[0]->kind_ == Kind::finished;
-    if (!ended_) release(batch);
+    if (!ended_) return release(batch);
+    // Process 0 may have stalled while the others ran ahead. If they have given it up since, it must not pass the run.
+    transport_.all_equal(0);
     return;
   }
   const bool calls_here =

@@ -91,6 +91,9 @@ class Scheduler {
     /// Runs cohorts in orders drawn from this seed.
     std::optional<uint64_t> order_seed = {};
     ProgressObserver* observer = nullptr;
+    /// Other processes than 0 may pass a checkpoint before all have reached it. Only where all ranks attend every
+    /// meeting, so that any disagreement ends the run, and `at_checkpoint` waits for nothing but `gather_messages`.
+    bool runs_ahead = false;
   };
 
   Scheduler(Transport& transport, const Options& options);
@@ -120,6 +123,7 @@ class Scheduler {
   void advance(Cohort& cohort);
   void round();
   bool all_wait_alike();
+  bool may_run_ahead() const;
   Ruling ask_arbiter();
   Switchboard& board();
   bool run_calls(bool& has_error);
@@ -138,6 +142,8 @@ class Scheduler {
   std::vector<std::unique_ptr<Cohort>> cohorts_;
   const FunctionRef<void()>* at_checkpoint_ = nullptr;
   Bytes message_;
+  /// The lines whose checkpoints this process has passed, and at which it has not heard that all agree.
+  std::vector<int> passed_;
   /// Set if all processes agreed in the last round.
   std::optional<std::vector<Bytes>> gathered_;
   /// What this process raised outside its cohorts, or what is no failure of the program. The next round spreads it.

@@ -14,6 +14,11 @@
 namespace shardsim {
 namespace {
 
+/// Such code may crash or hang, and the monitor then names the line by where the other processes wait.
+bool runs_users_code(const Registry& registry) {
+  return registry.any_op([](const Op& op) { return !op.built_in; });
+}
+
 /// One process's part in one run. Process 0 hosts rank 0 and the judge.
 class Run {
  public:
@@ -31,7 +36,8 @@ class Run {
                  .replicas_share_memory = !ranks_apart,
                  .observer = options.observer},
         memory_(scenario, runtime_, options.memory_limit),
-        scheduler_(team, {scenario.mesh.world_size(), options.schedule, options.observer}),
+        scheduler_(team, {scenario.mesh.world_size(), options.schedule, options.observer,
+                          team.processes() > 1 && !runs_users_code(propagator.registry())}),
         judge_(propagator.registry(), options.seed) {
     runtime_.check_memory = [this](int64_t bytes) { memory_.grant(bytes); };
     judge_.learn(scenario);

@@ -53,13 +53,28 @@ TEST(Transport, GathersWithTheComparisonUnlessOneDissents) {
     const Bytes own = message_of(transport.process());
     for (int dissenter = 0; transport.processes() > 1 && dissenter < transport.processes(); ++dissenter) {
       const bool dissents = transport.process() == dissenter;
-      EXPECT_FALSE(transport.gather_if_equal(dissents ? 8 : 7, dissents ? nullptr : &own));
+      EXPECT_FALSE(transport.gather_if_equal(dissents ? 8 : 7, dissents ? nullptr : &own, true).messages);
     }
-    EXPECT_TRUE(transport.gather_if_equal(7, nullptr));
-    const std::vector<Bytes> gathered = transport.gather_if_equal(7, &own).value();
+    EXPECT_TRUE(transport.gather_if_equal(7, nullptr, true).messages);
+    const std::vector<Bytes> gathered = transport.gather_if_equal(7, &own, true).messages.value();
     EXPECT_EQ(std::ssize(gathered), transport.process() == 0 ? transport.processes() : 0);
     for (int process = 0; process < std::ssize(gathered); ++process)
       EXPECT_TRUE(gathered[process] == message_of(process));
+  });
+}
+
+TEST(Transport, AProcessThatDidNotWaitLearnsHowFarItRanAhead) {
+  on_every_transport(7, [](Transport& transport) {
+    const int process = transport.process();
+    const Bytes own = std::to_string(process);
+    const std::vector<Bytes> gathered = transport.gather_if_equal(1, &own, process % 2 == 0).messages.value();
+    for (int other = 0; other < std::ssize(gathered); ++other) EXPECT_EQ(gathered[other], std::to_string(other));
+    // All differ from process 0 at once, and each goes on for as many calls as its number.
+    for (int call = 0; call < process; ++call) EXPECT_TRUE(transport.gather_if_equal(2, &own, false).messages);
+    const auto [messages, unheard] = transport.gather_if_equal(3, nullptr, true);
+    EXPECT_EQ(messages.has_value(), transport.processes() == 1);
+    EXPECT_EQ(unheard, static_cast<size_t>(process));
+    EXPECT_TRUE(transport.gather_if_equal(4, nullptr, true).messages);
   });
 }
 

@@ -76,6 +76,22 @@ TEST_P(Hosted, FaultsAreFoundWhereTheyStrike) {
   EXPECT_EQ(strike("corrupt", 2), "wrong-result at 2 on rank 1");
 }
 
+TEST_P(Hosted, RunningAheadChangesNoVerdict) {
+  const auto among_many_lines = [](const std::string& line, const std::string& rest = "") {
+    std::string quiet;
+    for (int count = 0; count < 40; ++count) quiet += "'y = neg(s)', ";
+    return outcome(run(quiet + line + ", " + quiet + "'z = redistribute(p, [R])'", rest));
+  };
+  EXPECT_EQ(among_many_lines("'y = neg(r)'"), "pass");
+  EXPECT_EQ(among_many_lines("'y = neg(r)'",
+                             "faults: [{kind: corrupt, rank: 0, line: 41}, {kind: crash, rank: 2, line: 44}]"),
+            "replica-mismatch at 41 on rank 0");
+  EXPECT_EQ(
+      among_many_lines("'y = neg(r)'", "faults: [{kind: stall, rank: 2, line: 41}, {kind: crash, rank: 1, line: 44}]"),
+      "hang at 41 on rank 2");
+  EXPECT_EQ(among_many_lines("'if rank == 1: y = redistribute(p, [R])'"), "divergence at 41 on rank 1");
+}
+
 TEST_P(Hosted, WritesPassThroughViewsThatMovedData) {
   const ScenarioResult result =
       run("'a = slice(s, 0, 1, 3)', 'b = select(s, 0, 2)', 'mul_(a, 10)', 'c = clone(b)', 'add_(s, 1)', "
