@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <tuple>
 
+#include "sim/plan/room.hpp"
+
 namespace shardsim::planning {
 namespace {
-
-/// Sums of bytes are exact, but for the shares of views that repeat elements.
-constexpr double kRounding = 0.5;
 
 struct Part {
   int index = 0;
@@ -17,18 +16,17 @@ struct Part {
   /// Parts are tried in this order.
   double rank = 0;
 
-  /// Visits each step at which it changes what is held.
+  /// Visits each stretch of steps in which it changes what is held.
   template <class Visit>
-  void for_each_step(const Visit& visit) const {
+  void for_each_stretch(const Visit& visit) const {
     double more = 0;
     for (size_t change = 0; change + 1 < changes.size(); ++change) {
       more += changes[change].second;
-      for (int step = changes[change].first; more != 0 && step < changes[change + 1].first; ++step) visit(step, more);
+      const Room::Steps steps{changes[change].first, changes[change + 1].first};
+      if (more != 0 && steps.first < steps.end) visit(steps, more);
     }
   }
 };
-
-double above(double room) { return room < -kRounding ? -room : 0; }
 
 }  // namespace
 
@@ -40,7 +38,7 @@ Candidate::Candidate(const Model& model, Labels chosen)
 
 double Candidate::excess(const std::vector<double>& limits) const {
   double total = 0;
-  for (size_t step = 0; step < memory.size(); ++step) total += above(limits[step] - memory[step]);
+  for (size_t step = 0; step < memory.size(); ++step) total += shortfall(limits[step] - memory[step]);
   return total;
 }
 
@@ -62,12 +60,13 @@ Candidate blend(const Model& model, const Candidate& start, const Candidate& oth
   }
   for (Part& part : parts) std::sort(part.changes.begin(), part.changes.end());
 
-  std::vector<double> room = limits;
-  for (size_t step = 0; step < room.size(); ++step) room[step] -= start.memory[step];
+  std::vector<double> left = limits;
+  for (size_t step = 0; step < left.size(); ++step) left[step] -= start.memory[step];
+  Room room(left);
   std::vector<bool> is_taken(parts.size());
   const auto extra_excess = [&](const Part& part) {
     double extra = 0;
-    part.for_each_step([&](int step, double more) { extra += above(room[step] - more) - above(room[step]); });
+    part.for_each_stretch([&](Room::Steps steps, double more) { extra += room.extra_shortfall(steps, more); });
     return extra;
   };
   const auto take_in_order = [&](FunctionRef<bool(const Part&)> helps) {
@@ -75,7 +74,7 @@ Candidate blend(const Model& model, const Candidate& start, const Candidate& oth
               [](const Part& a, const Part& b) { return std::tie(a.rank, a.index) < std::tie(b.rank, b.index); });
     for (const Part& part : parts) {
       if (is_taken[part.index] || part.rank == kImpossible || !helps(part)) continue;
-      part.for_each_step([&](int step, double more) { room[step] -= more; });
+      part.for_each_stretch([&](Room::Steps steps, double more) { room.take(steps, more); });
       is_taken[part.index] = true;
     }
   };
@@ -90,9 +89,11 @@ Candidate blend(const Model& model, const Candidate& start, const Candidate& oth
   for (Part& part : parts) {
     // The share of the room that it takes where that is largest.
     double crowding = 1e-9;
-    if (part.extra_cost < 0)
-      part.for_each_step(
-          [&](int step, double more) { crowding = std::max(crowding, more / std::max(room[step], 1.0)); });
+    if (part.extra_cost < 0) {
+      part.for_each_stretch([&](Room::Steps steps, double more) {
+        crowding = std::max(crowding, more / std::max(room.least(steps), 1.0));
+      });
+    }
     part.rank = part.extra_cost < 0 ? part.extra_cost / crowding : kImpossible;
   }
   take_in_order([&](const Part& part) { return extra_excess(part) <= 0; });
