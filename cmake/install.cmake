@@ -6,10 +6,14 @@ set(config ${CMAKE_INSTALL_LIBDIR}/cmake/shardsim)
 set(data ${CMAKE_INSTALL_DATADIR}/shardsim)
 
 file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(shardsim_cli PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_command})
+set_target_properties(shardsim_cli PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${library_from_command}")
+set_target_properties(shardsim_mpi PROPERTIES INSTALL_RPATH $ORIGIN)
+# One search path serves the build and the installation. CMake ends a path that it will rewrite with an empty entry,
+# which makes the loader take libraries from the working folder.
+set_target_properties(shardsim_cli shardsim_mpi PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(shardsim shardsim_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS shardsim EXPORT shardsim INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${headers})
 install(TARGETS shardsim_cli)
-set_target_properties(shardsim_mpi PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS shardsim_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/shardsim/shardsim.hpp DESTINATION ${headers})
 # A header is private unless it is listed there, and one that has been released stays; see docs/compatibility.md.

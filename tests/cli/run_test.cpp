@@ -70,6 +70,13 @@ TEST_P(Run, BadUsageIsReportedOnce) {
   }
 }
 
+TEST_P(Run, NoLibraryIsLoadedFromTheWorkingFolder) {
+  folder.write("libstdc++.so.6", "not a library");
+  folder.write("gather.yaml", kGather);
+  const Output output = run("gather.yaml");
+  EXPECT_EQ(output.status, 0) << output.error;
+}
+
 TEST_P(Run, CheckAndExplainPrintEachRowOnceAndInOrder) {
   const std::string rule_file = "mesh: 2\ntensors: {a: {shape: [4]}}\ncall: relu(a)\nrules: ";
   folder.write("suite/a.yaml", rule_file + "P(sum) -> P(sum)");
