@@ -45,9 +45,9 @@ Enum enumerator(const std::string& name, std::initializer_list<std::string_view>
   return static_cast<Enum>(found - names.begin());
 }
 
-/// A buffer in Python, so that tensors can stay where they arrived.
-struct Message {
-  Bytes bytes;
+/// A buffer in Python, so that a tensor can stay where it arrived.
+struct Buffer {
+  Attachment bytes;
 };
 
 /// Both ends in the host: methods of one Python object.
@@ -61,8 +61,10 @@ class PythonLaunches final : public Script, public Checks {
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   }
 
-  void hear(int launch, int rank, Bytes message, bool asks) override {
-    self_.attr("hear")(launch, rank, Message{std::move(message)}, asks);
+  void hear(int launch, int rank, Frame message) override {
+    py::list attachments;
+    for (Attachment& attachment : message.attachments) attachments.append(Buffer{std::move(attachment)});
+    self_.attr("hear")(launch, rank, py::bytes(message.body), attachments, message.type == Frame::Type::ask);
   }
   void ended(int launch, int rank) override { self_.attr("ended")(launch, rank); }
   void reference_failed(int launch, const ranks::Fault& fault) override {
@@ -131,23 +133,25 @@ Bytes unlocked(FunctionRef<Bytes()> request) {
   return request();
 }
 
-/// `parts` holds contiguous buffers.
-Message send_parts(const py::list& parts, FunctionRef<Bytes(std::span<const std::string_view>)> send) {
+/// `attachments` holds contiguous buffers.
+Bytes send_with(const py::list& attachments, FunctionRef<Bytes(std::span<const std::string_view>)> send) {
   std::vector<py::buffer_info> held;
   std::vector<std::string_view> views;
-  for (const py::handle part : parts) {
+  for (const py::handle part : attachments) {
     const py::buffer_info& info = held.emplace_back(part.cast<py::buffer>().request());
     views.emplace_back(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size * info.itemsize));
   }
-  return {unlocked([&] { return send(views); })};
+  return unlocked([&] { return send(views); });
 }
 
 }  // namespace
 
 void bind_ranks(py::module_& module) {
   using Unlocked = py::call_guard<py::gil_scoped_release>;
-  py::class_<Message>(module, "Message", py::buffer_protocol()).def_buffer([](Message& message) {
-    return py::buffer_info(reinterpret_cast<uint8_t*>(message.bytes.data()), std::ssize(message.bytes));
+  py::class_<Buffer>(module, "Buffer", py::buffer_protocol()).def_buffer([](Buffer& buffer) {
+    // PyTorch warns of a buffer that says it is read-only.
+    return py::buffer_info(reinterpret_cast<uint8_t*>(const_cast<char*>(buffer.bytes->data())),
+                           std::ssize(*buffer.bytes));
   });
   py::class_<Link::Completion>(module, "Completion")
       .def_readonly("ticket", &Link::Completion::ticket)
@@ -166,14 +170,16 @@ void bind_ranks(py::module_& module) {
       .def("poll", &Link::poll, Unlocked())
       .def("take_completions", &Link::take_completions)
       .def("tell",
-           [](Link& link, const py::list& parts) {
-             send_parts(parts, [&](auto all) {
-               link.tell(all);
+           [](Link& link, std::string_view message, const py::list& attachments) {
+             send_with(attachments, [&](auto all) {
+               link.tell(message, all);
                return Bytes();
              });
            })
       .def("ask",
-           [](Link& link, const py::list& parts) { return send_parts(parts, [&](auto all) { return link.ask(all); }); })
+           [](Link& link, std::string_view message, const py::list& attachments) {
+             return py::bytes(send_with(attachments, [&](auto all) { return link.ask(message, all); }));
+           })
       .def("store",
            [](Link& link, const std::string& op, const std::string& key, const Bytes& value, const Bytes& expected,
               const PlaceTuple& place) {

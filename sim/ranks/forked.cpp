@@ -179,7 +179,7 @@ void ForkedRanks::collect(FunctionRef<void(int, Frame)> take) {
 
 Frame ForkedRanks::next_frame(Child& child) {
   Frame frame;
-  if (receive_frame(child.socket, frame)) {
+  if (receive_frame(child.socket, frame, attachments_)) {
     if (frame.type >= Frame::Type::wait) child.state = State::waiting;
     if (frame.type == Frame::Type::end) end(child);
     return frame;

@@ -37,6 +37,7 @@ class ForkedRanks {
   /// The rank gets it during `collect`. Only a few are woken at a time, so that not all are at their largest together.
   void reply(int child, Bytes body);
   void kill(int child);
+  AttachmentPool& attachments() { return attachments_; }
   bool is_running(int child) const { return children_[static_cast<size_t>(child)].state <= State::due; }
 
  private:
@@ -60,6 +61,7 @@ class ForkedRanks {
   std::string scratch_;
   std::vector<Child> children_;
   std::deque<size_t> due_;
+  AttachmentPool attachments_;
   Clock::time_point last_news_ = Clock::now();
   /// A process that outlives a killed host to clear up, and the pipe on which it learns of the ranks.
   pid_t janitor_ = 0;

@@ -19,7 +19,8 @@ constexpr uint32_t kMagic = 0xff00fe01;
 struct Header {
   uint32_t magic = kMagic;
   uint32_t type = 0;
-  uint64_t length = 0;
+  /// The body and each attachment. Their lengths follow, and then their bytes.
+  uint64_t parts = 0;
 };
 
 bool receive_all(int socket, char* into, size_t length) {
@@ -46,15 +47,13 @@ Shape read_shape(WireReader& in) {
 
 }  // namespace
 
-bool send_frame(int socket, Frame::Type type, std::string_view body) {
-  return send_frame(socket, type, std::span(&body, 1));
-}
-
-bool send_frame(int socket, Frame::Type type, std::span<const std::string_view> parts) {
-  Header header{.type = static_cast<uint32_t>(type)};
-  std::vector<iovec> unsent = {{&header, sizeof header}};
-  for (const std::string_view part : parts) {
-    header.length += part.size();
+bool send_frame(int socket, Frame::Type type, std::string_view body, std::span<const std::string_view> attachments) {
+  Header header{.type = static_cast<uint32_t>(type), .parts = 1 + attachments.size()};
+  std::vector<size_t> lengths(header.parts);
+  std::vector<iovec> unsent = {{&header, sizeof header}, {lengths.data(), lengths.size() * sizeof(size_t)}};
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    const std::string_view part = i == 0 ? body : attachments[i - 1];
+    lengths[i] = part.size();
     unsent.push_back({const_cast<char*>(part.data()), part.size()});
   }
   for (size_t next = 0; next < unsent.size();) {
@@ -71,7 +70,7 @@ bool send_frame(int socket, Frame::Type type, std::span<const std::string_view> 
   return true;
 }
 
-bool receive_frame(int socket, Frame& frame) {
+bool receive_frame(int socket, Frame& frame, AttachmentPool& pool) {
   Header header;
   frame.body.clear();
   if (!receive_all(socket, reinterpret_cast<char*>(&header), sizeof header)) return false;
@@ -79,9 +78,19 @@ bool receive_frame(int socket, Frame& frame) {
     frame.body.assign(reinterpret_cast<const char*>(&header), sizeof header);
     return false;
   }
-  Bytes body = zeros(header.length);
-  if (!receive_all(socket, body.data(), body.size())) return false;
-  frame = {static_cast<Frame::Type>(header.type), std::move(body)};
+  std::vector<size_t> lengths(header.parts);
+  if (!receive_all(socket, reinterpret_cast<char*>(lengths.data()), lengths.size() * sizeof(size_t))) return false;
+  Frame received{static_cast<Frame::Type>(header.type)};
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    Bytes part = zeros(lengths[i]);
+    if (!receive_all(socket, part.data(), part.size())) return false;
+    if (i == 0) {
+      received.body = std::move(part);
+    } else {
+      received.attachments.push_back(pool.share(std::move(part)));
+    }
+  }
+  frame = std::move(received);
   return true;
 }
 

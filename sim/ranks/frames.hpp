@@ -4,8 +4,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "collectives/group_call.hpp"
+#include "sim/ranks/attachments.hpp"
 #include "sim/runtime/wire.hpp"
 
 namespace shardsim::ranks {
@@ -53,14 +55,15 @@ struct Frame {
 
   Type type = Type::end;
   Bytes body = {};
+  /// Only a `tell` or an `ask` has any.
+  std::vector<Attachment> attachments = {};
 };
 
 /// False if the other end has gone, or the socket's time limit has passed.
-bool send_frame(int socket, Frame::Type type, std::string_view body);
-/// The same for a body in parts, which spares a copy.
-bool send_frame(int socket, Frame::Type type, std::span<const std::string_view> parts);
+bool send_frame(int socket, Frame::Type type, std::string_view body,
+                std::span<const std::string_view> attachments = {});
 /// False as for `send_frame`, and where text stands in place of a frame; that text's start is left in the body.
-bool receive_frame(int socket, Frame& frame);
+bool receive_frame(int socket, Frame& frame, AttachmentPool& pool);
 
 void write_place(WireWriter& out, const Place& place);
 Place read_place(WireReader& in);

@@ -40,7 +40,7 @@ std::string zeros(size_t length) {
   std::string bytes;
   bytes.reserve(length);
 #ifdef MADV_POPULATE_WRITE
-  constexpr size_t kPart = 4 << 20;
+  constexpr size_t kPart = 128 << 10;
   char* const first_page =
       bytes.data() - reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
   parallel_for(static_cast<int64_t>(length / kPart), [&](int64_t part) {

@@ -102,6 +102,8 @@ class Host {
         news.integer(rank);
         news.integer(static_cast<int64_t>(frame.type));
         news.text(frame.body);
+        news.integer(std::ssize(frame.attachments));
+        for (const Attachment& attachment : frame.attachments) news.text(*attachment);
       }
     }
     return news.take();
@@ -115,7 +117,10 @@ class Host {
       standings[kSubject].busy |= in.integer() != 0;
       while (!in.at_end()) {
         const auto rank = static_cast<int>(in.integer());
-        referee_->hear(kSubject, rank, {static_cast<Frame::Type>(in.integer()), in.text()});
+        Frame frame{static_cast<Frame::Type>(in.integer()), in.text()};
+        frame.attachments.resize(static_cast<size_t>(in.integer()));
+        for (Attachment& attachment : frame.attachments) attachment = processes_.attachments().share(in.text());
+        referee_->hear(kSubject, rank, std::move(frame));
       }
     }
     const std::vector<Checks::Answer> answers = referee_->decide(standings);

@@ -52,7 +52,8 @@ class Checks {
 
   virtual ~Checks() = default;
 
-  virtual void hear(int launch, int rank, Bytes message, bool asks) = 0;
+  /// A `tell` or an `ask`.
+  virtual void hear(int launch, int rank, Frame message) = 0;
   /// The rank has ended without fault, or is one of a reference that has been given up.
   virtual void ended(int launch, int rank) = 0;
   virtual void reference_failed(int launch, const Fault& fault) = 0;

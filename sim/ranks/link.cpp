@@ -45,12 +45,12 @@ void Link::poll() { request(Type::poll, {}); }
 
 std::vector<Link::Completion> Link::take_completions() { return std::exchange(completions_, {}); }
 
-void Link::tell(std::span<const std::string_view> message) {
-  if (!send_frame(socket_, Type::tell, message)) _exit(EXIT_FAILURE);
+void Link::tell(std::string_view message, std::span<const std::string_view> attachments) {
+  send(Type::tell, message, attachments);
 }
 
-Bytes Link::ask(std::span<const std::string_view> message) {
-  if (!send_frame(socket_, Type::ask, message)) _exit(EXIT_FAILURE);
+Bytes Link::ask(std::string_view message, std::span<const std::string_view> attachments) {
+  send(Type::ask, message, attachments);
   return receive_reply();
 }
 
@@ -61,8 +61,8 @@ void Link::end(const Ending& ending) {
   _exit(EXIT_SUCCESS);
 }
 
-void Link::send(Type type, std::string_view body) const {
-  if (!send_frame(socket_, type, body)) _exit(EXIT_FAILURE);
+void Link::send(Type type, std::string_view body, std::span<const std::string_view> attachments) const {
+  if (!send_frame(socket_, type, body, attachments)) _exit(EXIT_FAILURE);
 }
 
 Bytes Link::request(Type type, std::string_view body) {
@@ -72,7 +72,7 @@ Bytes Link::request(Type type, std::string_view body) {
 
 Bytes Link::receive_reply() {
   Frame reply;
-  if (!receive_frame(socket_, reply)) _exit(EXIT_FAILURE);
+  if (AttachmentPool none; !receive_frame(socket_, reply, none)) _exit(EXIT_FAILURE);
   WireReader in(reply.body);
   Bytes answer = in.text();
   dismissed_ = in.integer() != 0;

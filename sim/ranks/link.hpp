@@ -49,9 +49,9 @@ class Link {
   /// Whether the last wait was broken off, since it was for a rank that has stopped. This one should then stop too.
   bool is_dismissed() const { return dismissed_; }
 
-  // The checks' own channel. A message is given in parts.
-  void tell(std::span<const std::string_view> message);
-  Bytes ask(std::span<const std::string_view> message);
+  // The checks' own channel.
+  void tell(std::string_view message, std::span<const std::string_view> attachments = {});
+  Bytes ask(std::string_view message, std::span<const std::string_view> attachments = {});
 
   Bytes store(const StoreRequest& request);
 
@@ -59,7 +59,7 @@ class Link {
   [[noreturn]] void end(const Ending& ending);
 
  private:
-  void send(Frame::Type type, std::string_view body) const;
+  void send(Frame::Type type, std::string_view body, std::span<const std::string_view> attachments = {}) const;
   Bytes request(Frame::Type type, std::string_view body);
   Bytes receive_reply();
 

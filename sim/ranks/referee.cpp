@@ -49,7 +49,7 @@ void Referee::hear(int launch, int rank, Frame frame) {
     if (!ending.is_fault()) checks_.ended(launch, rank);
   } else {
     own.askers += frame.type == Frame::Type::ask ? 1 : 0;
-    checks_.hear(launch, rank, std::move(frame.body), frame.type == Frame::Type::ask);
+    checks_.hear(launch, rank, std::move(frame));
   }
 }
 

@@ -98,6 +98,20 @@ def test_the_command_prints_json_and_writes_reports(python, processes):
     assert "<figure" in page
 
 
+def test_large_tensors_reach_the_judge_from_another_process(python):
+    Path("script.py").write_text(
+        START + "torch.manual_seed(0)\n"
+        "model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(3)))\n"
+        "optimizer = torch.optim.SGD(model.parameters(), lr=0.1)\n"
+        "if rank == 1: model[1].weight.data[7, 7] += 1\n"
+        "model(torch.randn(128, 256)).square().mean().backward()\n"
+        "optimizer.step()\n"
+    )
+    flags = ["-n", 2, "--json", "--reference-ranks", 1]
+    failure = json.loads(python("-m", "shardsim", "verify", *flags, "script.py", processes=2).stdout)["failure"]
+    assert (failure["subject"], failure["ranks"]) == ("1.weight", [1])
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

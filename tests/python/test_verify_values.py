@@ -87,6 +87,21 @@ def test_fault_is_placed(launch, phase, subject, cause):
 
 
 @pytest.mark.parametrize(
+    "launch",
+    ["4 decoder", "2 sharded", "2 decoder masks-by-rank", "2 decoder gradient-not-summed", "2 stages layer-skipped"],
+)
+def test_large_tensors_give_the_verdict_of_small_ones(launch, monkeypatch):
+    def verdict():
+        result = verify(launch, "--reference-ranks", "1")
+        return result.status, result.failure, result.checked, result.layouts, result.unchecked
+
+    small = verdict()
+    for module in ("packing", "deposits"):
+        monkeypatch.setattr(f"shardsim.verify.{module}.LARGE_BYTES", 1)
+    assert verdict() == small
+
+
+@pytest.mark.parametrize(
     ("launch", "reason"),
     [
         ("2 images data-by-rank", "other data"),

@@ -10,6 +10,7 @@ from typing import Any
 from .activations import Periods
 from .blame import comes_before
 from .comparing import Comparison, Incomparable, weights_of
+from .deposits import Deposit, Deposits
 from .dtensor_checks import DTensorChecks
 from .holdings import Holding, Unreadable, holdings_of
 from .protocol import NUDGED, REFERENCE, SUBJECT, Finding, Setup, Verdict
@@ -44,6 +45,7 @@ class _Launch:
     def __init__(self, ranks: int) -> None:
         #: For each rank, its periods from the one that is being judged on.
         self.periods: list[collections.deque[Period]] = [collections.deque() for _ in range(ranks)]
+        self.deposits = Deposits()
         self.running = set(range(ranks))
         self.asking: dict[int, Any] = {}
         #: Those that have told their last period.
@@ -92,7 +94,10 @@ class ValueJudge:
                     self._tally.layouts.setdefault(weight.name, ", ".join(weight.before.spread.placements))
         if isinstance(message, list):
             self._dtensors.hear(rank, message)
+        elif isinstance(message, Deposit):
+            heard.deposits.add(rank, message)
         elif isinstance(message, Period):
+            heard.deposits.fill(rank, message)
             if launch == SUBJECT:
                 self._dtensors.epochs[rank] = math.inf if message.is_last else message.epoch
             if launch == SUBJECT or self._compares:

@@ -91,8 +91,8 @@ class _Launches:
         rank = Rank(link, self.programs[link.launch], self._home, self.programs[0].ranks_per_node)
         rank.run(self._setup, watch, self._scratch, self._folders[link.launch])
 
-    def hear(self, launch: int, rank: int, data: _engine.Message, asks: bool) -> None:
-        if isinstance(message := unpack(data), Restart):
+    def hear(self, launch: int, rank: int, pickled: bytes, attachments: list[_engine.Buffer], asks: bool) -> None:
+        if isinstance(message := unpack(pickled, attachments), Restart):
             self.restart = message
         else:
             self.judge.hear(launch, rank, message, asks)
@@ -107,7 +107,8 @@ class _Launches:
             self.judge.reference_failed(failure.message + place)
 
     def answers(self, stalled: bool) -> list[tuple[int, int, bytes]]:
-        return [(launch, rank, b"".join(pack(answer))) for launch, rank, answer in self.judge.answers(stalled)]
+        answers = self.judge.answers(stalled)
+        return [(launch, rank, pack(answer, attaches=False)[0]) for launch, rank, answer in answers]
 
     def failed(self) -> bool:
         return self.restart is not None or self.judge.failed()

@@ -174,11 +174,11 @@ class Link:
     def tell(self, message: Any) -> None:
         if self.is_own:
             with self._turn():
-                self._link.tell(pack(message))
+                self._link.tell(*pack(message))
 
     def ask(self, message: Any) -> Any:
         with self._turn():
-            answer = self._link.ask(pack(message))
+            answer = self._link.ask(*pack(message))
             self._take_completions()
         return unpack(answer)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -13,8 +13,10 @@ from torch import nn
 
 from ..torch._private import newest_autograd_node
 from . import _private
+from .deposits import deposit
 from .places import is_user_file, user_place
 from .progress import Progress, copy_of
+from .protocol import Channel
 from .records import Held, ModuleCall, Place, Port
 
 #: Activations only serve to place a fault, so a rank stops copying them after this many bytes in one period.
@@ -41,33 +43,32 @@ def _end_of(forward: Any) -> Place:
 
 
 class Recorder:
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, channel: Channel) -> None:
+        self._progress, self._channel = progress, channel
         self._open: list[int] = []
         self.clear()
 
     def clear(self) -> None:
         self._bytes = self._ticks = 0
-        self._last_gradient: Held | None = None
         # One module's output is the next one's input, and is copied once.
         self._copies: dict[int, tuple[weakref.ref[torch.Tensor], tuple[int | None, int], Held]] = {}
-        # A pass that splits its backward runs a node twice, so each edge keeps only its latest gradient.
-        self._terms: dict[Port, dict[tuple[int, int], Held | None]] = {}
 
-    def _port(self, tensor: torch.Tensor) -> Port | None:
+    def _port(self, tensor: torch.Tensor, stays: bool) -> Port | None:
         state = _private.version_of(tensor), self._progress.collectives
         known, then, held = self._copies.get(id(tensor), (None, None, None))
-        if known is None or known() is not tensor or then != state or state[0] is None:
+        is_current = known is not None and known() is tensor and then == state and state[0] is not None
+        if held is None or not is_current or (stays and held.deposit is not None):
             if (held := copy_of(tensor)) is None:
                 return None
-            self._copies[id(tensor)] = weakref.ref(tensor), state, held
             self._bytes += held.local.nbytes
+            if not stays:
+                held = deposit(self._channel, held, key=self._bytes)  # No two copies leave the same count.
+            self._copies[id(tensor)] = weakref.ref(tensor), state, held
             self._progress.note_dtype(tensor.dtype)
-        assert held is not None
         return Port(held, is_data=not tensor.requires_grad)
 
-    def _ports(self, tensors: Mapping[int | str, torch.Tensor]) -> dict[int | str, Port]:
-        return {key: port for key, tensor in tensors.items() if (port := self._port(tensor))}
+    def _ports(self, tensors: Mapping[int | str, torch.Tensor], stay: bool = False) -> dict[int | str, Port]:
+        return {key: port for key, tensor in tensors.items() if (port := self._port(tensor, stay))}
 
     def is_inside(self, model: int, name: str) -> bool:
         """Whether the innermost call is of this module, or of a wrapper of it."""
@@ -96,7 +97,7 @@ class Recorder:
             ticks=(self._ticks, 0),
             reductions=(period.reductions, 0),
             uses_batch_statistics=_private.uses_batch_statistics(module),
-            inputs=self._ports(inputs),
+            inputs=self._ports(inputs, stay=not self._open),  # For `outermost_inputs`.
         )
         entries = {
             (tensor.grad_fn, tensor.output_nr) if tensor.grad_fn else id(tensor): call.inputs[key]
@@ -121,17 +122,13 @@ class Recorder:
             self._watch_exits(entries, [tensor.grad_fn for tensor in outputs.values()], first_node)
         return result
 
-    def _gradient(self, tensor: torch.Tensor | None) -> Held | None:
-        """What leaves one module often reaches the next unchanged, and is then kept once."""
-        held, last = copy_of(tensor), self._last_gradient
-        with _private.unseen():
-            is_alike = held and last and (held.spread, held.local.dtype) == (last.spread, last.local.dtype)
-            if not (held and last and is_alike and held.local.equal(last.local)):
-                self._last_gradient = held
-        return self._last_gradient
+    def _add_term(self, port: Port, edge: Hashable, gradient: torch.Tensor | None) -> None:
+        held = copy_of(gradient)
+        port.terms[edge] = held and deposit(self._channel, held, key=(id(port), edge))
+        port.reductions = self._progress.period.reductions
 
     def _reaches(self, port: Port, index: int, gradients: Any) -> None:
-        port.gradient, port.reductions = self._gradient(gradients[index]), self._progress.period.reductions
+        self._add_term(port, index, gradients[index])
 
     def _watch_exits(self, entries: dict[Any, Port], nodes: list[Any], first_node: int) -> None:
         """An input's own gradient includes its other uses, so this takes the edges from the module's nodes to it."""
@@ -153,12 +150,4 @@ class Recorder:
     def _leaves(self, node: int, exits: list[tuple[int, Port]], gradients: Any, _: Any) -> None:
         for index, port in exits:
             if gradients[index] is not None:
-                self._terms.setdefault(port, {})[node, index] = self._gradient(gradients[index])
-                port.reductions = self._progress.period.reductions
-
-    def add_up_gradients(self) -> None:
-        for port, by_edge in self._terms.items():
-            terms = [term for term in by_edge.values() if term is not None]
-            if len(terms) == len(by_edge) and len({(term.spread, term.local.shape) for term in terms}) == 1:
-                with _private.unseen():
-                    port.gradient = Held(functools.reduce(torch.add, (term.local for term in terms)), terms[0].spread)
+                self._add_term(port, (node, index), gradients[index])

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import array
 import ctypes
 import io
 import pickle
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -13,11 +13,10 @@ import torch
 from ._private import unseen
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_LARGE = 1 << 16
-_ALIGNMENT = 16
+LARGE_BYTES = 1 << 16
 
 
-def _unpack_tensor(data: bytearray | memoryview, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+def _unpack_tensor(data: Any, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     return torch.frombuffer(data, dtype=dtype).view(shape) if data else torch.empty(shape, dtype=dtype, device="cpu")
 
 
@@ -32,30 +31,23 @@ class _Pickler(pickle.Pickler):
         return _unpack_tensor, (data, tuple(value.shape), value.dtype)
 
 
-def pack(message: Any) -> list[Any]:
-    """Buffers to be joined: the pickle, large tensors' own memory, and the sizes of all these."""
-    large: list[pickle.PickleBuffer] = []
+def pack(message: Any, attaches: bool = True) -> tuple[bytes, list[memoryview]]:
+    """The pickle, and as its attachments the memory of large tensors."""
+    attachments: list[memoryview] = []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < _LARGE:
+        if not attaches or buffer.raw().nbytes < LARGE_BYTES:
             return True
-        large.append(buffer)
+        attachments.append(buffer.raw())
         return False
 
     pickled = io.BytesIO()
     with unseen():
         _Pickler(pickled, pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inside).dump(message)
-    parts = [pickled.getbuffer(), *(buffer.raw() for buffer in large)]
-    padded = (piece for part in parts for piece in (part, bytes(-part.nbytes % _ALIGNMENT)))
-    return [*padded, array.array("q", [*(part.nbytes for part in parts), len(parts)])]
+    return pickled.getvalue(), attachments
 
 
-def unpack(data: Any) -> Any:
-    """Large tensors are not copied: they keep the writable buffer `data` alive."""
-    whole = memoryview(data)
-    words, parts, start = whole.cast("q"), [], 0
-    for size in words[-1 - words[-1] : -1]:
-        parts.append(whole[start : start + size])
-        start += size + -size % _ALIGNMENT
+def unpack(pickled: bytes, attachments: Iterable[Any] = ()) -> Any:
+    """Attachments are not copied, and equal ones share their memory. So their tensors must never be written to."""
     with unseen():
-        return pickle.loads(parts[0], buffers=parts[1:])
+        return pickle.loads(pickled, buffers=attachments)

@@ -60,6 +60,7 @@ class Channel(Protocol):
     """A rank's line to the judge, outside signatures and traffic.
 
     A message is anything that pickles. Plain tensors in it are copied at once, and arrive dense and detached.
+    The judge must not write to them.
     """
 
     launch: int

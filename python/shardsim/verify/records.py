@@ -6,6 +6,8 @@ follows it until the next pass that trains. So it includes a gather of the weigh
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +38,8 @@ class Held:
 
     local: torch.Tensor
     spread: Spread | None = None
+    #: If set, the judge got the tensor earlier under this key, and the rank does not have it.
+    deposit: Hashable = None
 
 
 @dataclass(eq=False)
@@ -75,9 +79,17 @@ class Port:
 
     value: Held
     is_data: bool
-    gradient: Held | None = None
+    #: Of its gradient, by edge of the graph. A pass that splits its backward runs a node twice, and the latest counts.
+    terms: dict[Hashable, Held | None] = field(default_factory=dict)
     #: How many reductions the rank had made when the gradient was computed.
     reductions: int = 0
+
+    @functools.cached_property
+    def gradient(self) -> Held | None:
+        terms = [term for term in self.terms.values() if term]
+        if len(terms) < len(self.terms) or len({(term.spread, term.local.shape) for term in terms}) != 1:
+            return None
+        return Held(functools.reduce(torch.add, (term.local for term in terms)), terms[0].spread)
 
 
 @dataclass(eq=False)

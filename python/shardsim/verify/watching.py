@@ -16,6 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from ..torch.nests import tensors_in
 from . import _private
+from .deposits import deposit
 from .dropout import Dropout
 from .dtensor_steps import StepRecorder
 from .models import Census, Model, Watched
@@ -37,7 +38,7 @@ class RankWatcher:
         self._thread = threading.get_ident()
         self._progress = Progress()
         self._census = Census()
-        self._recorder = Recorder(self._progress)
+        self._recorder = Recorder(self._progress, channel)
         self._dropout = Dropout(self._progress, self._recorder.outermost_inputs, unapplied=setup.reference_ranks > 0)
         self._steps = StepRecorder(self._progress) if channel.launch == SUBJECT else None
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
@@ -257,7 +258,7 @@ class RankWatcher:
         for weight in self._weights():
             weight.record.used |= weight.tensor.is_leaf and weight.tensor.grad is not None
             if id(weight.tensor) not in held or self._progress.optimizers_running:
-                _take_gradient(weight, is_final=False)
+                self._take_gradient(weight, is_final=False)
         return result
 
     def _make_optimizer(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -286,7 +287,7 @@ class RankWatcher:
                     continue
             elif weight in self._stepped or (id(weight.tensor) not in groups and weight.record.optimizer):
                 continue
-            _take_gradient(weight, is_final=is_stock and id(weight.tensor) in groups)
+            self._take_gradient(weight, is_final=is_stock and id(weight.tensor) in groups)
             if id(weight.tensor) in groups:
                 self._stepped.add(weight)
                 rate = groups[id(weight.tensor)][1].get("lr")
@@ -343,11 +344,10 @@ class RankWatcher:
     def _send_period(self) -> None:
         period = self._progress.period
         period.epoch = self._progress.epoch
-        self._recorder.add_up_gradients()
         for weight in self._weights():
             record = weight.record
             if not period.updated_at:
-                _take_gradient(weight, is_final=False)
+                self._take_gradient(weight, is_final=False)
             record.after = copy_of(weight.tensor, sent_at_once=True)
             ran = self._models[record.model].ran
             is_idle = weight.tensor.requires_grad and self._progress.went_backward
@@ -360,15 +360,16 @@ class RankWatcher:
         else:
             self._channel.tell(period)
 
-
-def _take_gradient(weight: Watched, is_final: bool) -> None:
-    tensor = weight.tensor
-    gradient = tensor.grad if tensor.is_leaf else None
-    if gradient is None:
-        # Megatron and its kin accumulate there, in a wider dtype.
-        gradient, is_final = getattr(tensor, "main_grad", None), False
-    if isinstance(gradient, torch.Tensor) and not weight.record.is_buffer:
-        weight.record.gradient, weight.record.gradient_is_final = copy_of(gradient), is_final
+    def _take_gradient(self, weight: Watched, is_final: bool) -> None:
+        tensor, record = weight.tensor, weight.record
+        gradient = tensor.grad if tensor.is_leaf else None
+        if gradient is None:
+            # Megatron and its kin accumulate there, in a wider dtype.
+            gradient, is_final = getattr(tensor, "main_grad", None), False
+        if isinstance(gradient, torch.Tensor) and not record.is_buffer:
+            held = copy_of(gradient)
+            record.gradient = held and deposit(self._channel, held, key=(id(record),))
+            record.gradient_is_final = is_final
 
 
 def _is_dry_run(args: Any, kwargs: Any) -> bool:

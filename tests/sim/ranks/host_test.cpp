@@ -6,6 +6,7 @@
 #include <csignal>
 #include <functional>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace shardsim::ranks {
@@ -22,9 +23,10 @@ class Collector final : public Script, public Checks {
     link.end({.message = "has finished"});
   }
 
-  void hear(int launch, int rank, Bytes message, bool asks) override {
-    heard += message;
-    if (asks) waiting_.push_back({launch, rank});
+  void hear(int launch, int rank, Frame message) override {
+    heard += message.body;
+    attachments.insert(attachments.end(), message.attachments.begin(), message.attachments.end());
+    if (message.type == Frame::Type::ask) waiting_.push_back({launch, rank});
   }
   void ended(int /*launch*/, int /*rank*/) override {}
   void reference_failed(int /*launch*/, const Fault& fault) override { heard += fault.failure.message; }
@@ -36,6 +38,7 @@ class Collector final : public Script, public Checks {
   bool failed() override { return false; }
 
   std::string heard;
+  std::vector<Attachment> attachments;
 
  private:
   std::function<void(Link&)> body_;
@@ -45,8 +48,6 @@ class Collector final : public Script, public Checks {
 Hosted host(std::vector<int> sizes, Collector& collector) {
   return host_ranks(*single_process_transport(), {.sizes = std::move(sizes)}, collector, collector);
 }
-
-void tell(Link& link, std::string_view message) { link.tell(std::span(&message, 1)); }
 
 /// The sum over `ranks` ranks of tensors of `length` elements that hold the rank; 0 if the wait was broken off.
 int64_t sum_ranks(Link& link, int ranks, int64_t length = 2) {
@@ -61,13 +62,25 @@ int64_t sum_ranks(Link& link, int ranks, int64_t length = 2) {
 
 TEST(ForkedRanks, ReduceAndListTheTrafficByLine) {
   constexpr int64_t kLength = 100'000;
-  Collector collector([](Link& link) { tell(link, std::to_string(sum_ranks(link, 3, kLength))); });
+  Collector collector([](Link& link) { link.tell(std::to_string(sum_ranks(link, 3, kLength))); });
   const Hosted hosted = host({3}, collector);
   EXPECT_FALSE(hosted.fault);
   EXPECT_EQ(collector.heard, "333");
   ASSERT_EQ(hosted.lines.size(), 1);
   EXPECT_EQ(hosted.lines[0].count, 1);
   EXPECT_EQ(hosted.lines[0].traffic, 2 * 2 * 8 * kLength);
+}
+
+TEST(ForkedRanks, KeepEqualAttachmentsOnceAndAllOthersAsTheyWereSent) {
+  const Bytes common(1 << 20, 'a');
+  const auto own = [&](int rank) { return Bytes(common).replace(54321, 1, std::to_string(rank)); };
+  Collector collector([&](Link& link) { link.tell("", std::vector<std::string_view>{common, own(link.rank())}); });
+  EXPECT_FALSE(host({2}, collector).fault);
+  const std::vector<Attachment>& got = collector.attachments;
+  ASSERT_EQ(got.size(), 4);
+  EXPECT_EQ(got[0], got[2]);
+  EXPECT_TRUE(*got[0] == common);
+  EXPECT_TRUE(std::set({*got[1], *got[3]}) == std::set({own(0), own(1)}));
 }
 
 TEST(ForkedRanks, PlaceADisagreementAtItsLineAndStep) {
@@ -89,7 +102,7 @@ TEST(ForkedRanks, DismissThoseThatWaitForAStoppedRank) {
   Collector collector([](Link& link) {
     if (link.rank() == 0) link.end({Ending::How::stopped});
     sum_ranks(link, 2);
-    tell(link, link.is_dismissed() ? "dismissed" : "woken");
+    link.tell(link.is_dismissed() ? "dismissed" : "woken");
   });
   EXPECT_FALSE(host({2}, collector).fault);
   EXPECT_EQ(collector.heard, "dismissed");
@@ -98,7 +111,7 @@ TEST(ForkedRanks, DismissThoseThatWaitForAStoppedRank) {
 TEST(ForkedRanks, GoOnWithoutAReferenceThatFails) {
   Collector collector([](Link& link) {
     if (link.launch() != kSubject) link.end({Ending::How::raised, "gave up"});
-    tell(link, ", as " + link.ask({}));
+    link.tell(", as " + link.ask({}));
   });
   EXPECT_FALSE(host({1, 1}, collector).fault);
   EXPECT_EQ(collector.heard, "rank 0 gave up, as rank 0 gave up");
