@@ -101,6 +101,21 @@ def test_large_tensors_give_the_verdict_of_small_ones(launch, monkeypatch):
     assert verdict() == small
 
 
+def test_ranks_with_other_large_batches_may_mask_a_weight_differently():
+    Path("script.py").write_text(
+        "import torch, torch.distributed as dist\n"
+        "dist.init_process_group('gloo')\n"
+        "class Positions(torch.nn.Embedding):\n"
+        "    def forward(self, x): return x + torch.nn.functional.dropout(self.weight)\n"
+        "torch.manual_seed(0)\n"
+        "model = Positions(256, 256)\n"
+        "torch.manual_seed(dist.get_rank())\n"
+        "model(torch.randn(256, 256)).sum().backward()\n"
+    )
+    result = verify_arguments(["-n", "2", "script.py"])
+    assert result.status == "pass", str(result)
+
+
 @pytest.mark.parametrize(
     ("launch", "reason"),
     [
