@@ -19,7 +19,7 @@ class AttachmentPool {
   Attachment share(Bytes bytes);
 
  private:
-  /// By a hash of their bytes.
+  /// The latest with each hash.
   std::unordered_map<uint64_t, std::weak_ptr<const Bytes>> known_;
   size_t size_after_sweep_ = 0;
 };

@@ -43,9 +43,14 @@ std::string zeros(size_t length) {
   constexpr size_t kPart = 128 << 10;
   char* const first_page =
       bytes.data() - reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
-  parallel_for(static_cast<int64_t>(length / kPart), [&](int64_t part) {
-    madvise(first_page + static_cast<size_t>(part) * kPart, kPart, MADV_POPULATE_WRITE);
-  });
+  const size_t parts = length / kPart;
+  // The heap grows at its end, so the rest is in memory if the last part is.
+  unsigned char last = 0;
+  if (parts > 1 && mincore(first_page + (parts - 1) * kPart, 1, &last) == 0 && (last & 1) == 0) {
+    parallel_for(static_cast<int64_t>(parts), [&](int64_t part) {
+      madvise(first_page + static_cast<size_t>(part) * kPart, kPart, MADV_POPULATE_WRITE);
+    });
+  }
 #endif
   bytes.resize(length);
   return bytes;
