@@ -26,9 +26,10 @@ Attachment AttachmentPool::share(Bytes bytes) {
     size_after_sweep_ = known_.size();
   }
   std::weak_ptr<const Bytes>& known = known_[sampled_hash(bytes)];
-  if (Attachment earlier = known.lock(); earlier && *earlier == bytes) return earlier;
+  Attachment earlier = known.lock();
+  if (earlier && *earlier == bytes) return earlier;
   Attachment made = std::make_shared<const Bytes>(std::move(bytes));
-  known = made;
+  if (!earlier) known = made;
   return made;
 }
 

@@ -19,7 +19,7 @@ class AttachmentPool {
   Attachment share(Bytes bytes);
 
  private:
-  /// The latest with each hash.
+  /// One for each hash, for as long as it is held.
   std::unordered_map<uint64_t, std::weak_ptr<const Bytes>> known_;
   size_t size_after_sweep_ = 0;
 };
