@@ -19,26 +19,12 @@ struct Symbol {
 /// The module owns it.
 py::handle refusal_type;
 
-constexpr const char* kCapsuleName = "dltensor";
-
-py::object to_capsule(const Tensor& tensor) {
-  const auto free_if_unused = [](PyObject* capsule) {
-    if (PyCapsule_IsValid(capsule, kCapsuleName) == 0) return;
-    auto* managed = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
-    managed->deleter(managed);
-  };
-  return py::reinterpret_steal<py::object>(PyCapsule_New(export_copy(tensor), kCapsuleName, free_if_unused));
-}
-
 /// Takes an object with `__dlpack__`, or the capsule that it gives. The capsule stays its producer's.
 Tensor from_dlpack(const py::object& source) {
   // PyTorch may only flag a tensor as negated or conjugated, which DLPack cannot tell.
   const py::object plain =
       py::hasattr(source, "resolve_neg") ? source.attr("resolve_conj")().attr("resolve_neg")() : source;
-  const py::object capsule = PyCapsule_CheckExact(plain.ptr()) ? plain : plain.attr("__dlpack__")();
-  const void* managed = PyCapsule_GetPointer(capsule.ptr(), kCapsuleName);
-  if (managed == nullptr) throw py::error_already_set();
-  return import_copy(*static_cast<const ManagedTensor*>(managed));
+  return from_capsule(PyCapsule_CheckExact(plain.ptr()) ? plain : plain.attr("__dlpack__")()).clone();
 }
 
 DType dtype_named(const std::string& name) {
@@ -60,7 +46,7 @@ py::object to_capsule_as_asked(const Tensor& tensor, const py::kwargs& options) 
     throw py::buffer_error("a shardsim tensor is immutable, so it leaves only as a copy");
   if (!device.is_none() && !device.equal(py::make_tuple(kCpuDevice, 0)))
     throw py::buffer_error("a shardsim tensor leaves only to the CPU");
-  return to_capsule(tensor);
+  return to_capsule(tensor.clone());
 }
 
 Tensor meta_tensor(const Shape& shape, const py::object& dtype, const std::optional<Shape>& strides) {

@@ -50,6 +50,29 @@ struct Buffer {
   Attachment bytes;
 };
 
+py::list to_buffers(std::vector<Attachment> attachments) {
+  py::list buffers;
+  for (Attachment& attachment : attachments) buffers.append(Buffer{std::move(attachment)});
+  return buffers;
+}
+
+/// Python's contiguous buffers, held for as long as their bytes are needed.
+class HeldBuffers {
+ public:
+  explicit HeldBuffers(const py::list& buffers) {
+    for (const py::handle part : buffers) {
+      const py::buffer_info& info = held_.emplace_back(part.cast<py::buffer>().request());
+      views_.emplace_back(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size * info.itemsize));
+    }
+  }
+
+  std::span<const std::string_view> views() const { return views_; }
+
+ private:
+  std::vector<py::buffer_info> held_;
+  std::vector<std::string_view> views_;
+};
+
 /// Both ends in the host: methods of one Python object.
 class PythonLaunches final : public Script, public Checks {
  public:
@@ -62,9 +85,8 @@ class PythonLaunches final : public Script, public Checks {
   }
 
   void hear(int launch, int rank, Frame message) override {
-    py::list attachments;
-    for (Attachment& attachment : message.attachments) attachments.append(Buffer{std::move(attachment)});
-    self_.attr("hear")(launch, rank, py::bytes(message.body), attachments, message.type == Frame::Type::ask);
+    self_.attr("hear")(launch, rank, py::bytes(message.body), to_buffers(std::move(message.attachments)),
+                       message.type == Frame::Type::ask);
   }
   void ended(int launch, int rank) override { self_.attr("ended")(launch, rank); }
   void reference_failed(int launch, const ranks::Fault& fault) override {
@@ -73,8 +95,10 @@ class PythonLaunches final : public Script, public Checks {
   std::vector<Answer> answers(bool stalled) override {
     std::vector<Answer> all;
     for (const py::handle answer : self_.attr("answers")(stalled)) {
-      auto [launch, rank, message] = answer.cast<std::tuple<int, int, Bytes>>();
-      all.push_back({launch, rank, std::move(message)});
+      auto [launch, rank, message, buffers] = answer.cast<std::tuple<int, int, Bytes, py::list>>();
+      Answer& made = all.emplace_back(Answer{launch, rank, std::move(message)});
+      const HeldBuffers held(buffers);
+      for (const std::string_view bytes : held.views()) made.attachments.push_back(std::make_shared<Bytes>(bytes));
     }
     return all;
   }
@@ -128,20 +152,10 @@ void copy_out(const Link::Completion& done, uintptr_t address, int64_t offset, i
   if (bytes > 0) std::memcpy(reinterpret_cast<void*>(address), done.result.data() + offset, static_cast<size_t>(bytes));
 }
 
-Bytes unlocked(FunctionRef<Bytes()> request) {
+template <class Request>
+auto unlocked(const Request& request) {
   const py::gil_scoped_release release;
   return request();
-}
-
-/// `attachments` holds contiguous buffers.
-Bytes send_with(const py::list& attachments, FunctionRef<Bytes(std::span<const std::string_view>)> send) {
-  std::vector<py::buffer_info> held;
-  std::vector<std::string_view> views;
-  for (const py::handle part : attachments) {
-    const py::buffer_info& info = held.emplace_back(part.cast<py::buffer>().request());
-    views.emplace_back(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size * info.itemsize));
-  }
-  return unlocked([&] { return send(views); });
 }
 
 }  // namespace
@@ -171,14 +185,14 @@ void bind_ranks(py::module_& module) {
       .def("take_completions", &Link::take_completions)
       .def("tell",
            [](Link& link, std::string_view message, const py::list& attachments) {
-             send_with(attachments, [&](auto all) {
-               link.tell(message, all);
-               return Bytes();
-             });
+             const HeldBuffers held(attachments);
+             unlocked([&] { link.tell(message, held.views()); });
            })
       .def("ask",
            [](Link& link, std::string_view message, const py::list& attachments) {
-             return py::bytes(send_with(attachments, [&](auto all) { return link.ask(message, all); }));
+             const HeldBuffers held(attachments);
+             Frame answer = unlocked([&] { return link.ask(message, held.views()); });
+             return py::make_tuple(py::bytes(answer.body), to_buffers(std::move(answer.attachments)));
            })
       .def("store",
            [](Link& link, const std::string& op, const std::string& key, const Bytes& value, const Bytes& expected,

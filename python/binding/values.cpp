@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "python/binding/binding.hpp"
+#include "python/binding/dlpack.hpp"
 #include "sim/layout/causes.hpp"
 #include "sim/verify/step_judge.hpp"
 #include "tensor/error.hpp"
@@ -137,6 +138,8 @@ void bind_layout(py::module_& module) {
 void bind_values(py::module_& module) {
   bind_judge(module);
   bind_layout(module);
+  module.def("from_capsule", &from_capsule);
+  module.def("to_capsule", &to_capsule);
   module.def("digest", &digest);
   module.def("describe_ranks", &describe_ranks);
 }

@@ -209,11 +209,11 @@ void ForkedRanks::end_silent_ranks(FunctionRef<void(int, Frame)> take) {
   }
 }
 
-void ForkedRanks::reply(int child, Bytes body) {
+void ForkedRanks::reply(int child, Bytes body, std::vector<Attachment> attachments) {
   Child& target = children_[static_cast<size_t>(child)];
   if (target.state != State::waiting) return;
   target.state = State::due;
-  target.reply = std::move(body);
+  target.reply = {Frame::Type::reply, std::move(body), std::move(attachments)};
   due_.push_back(static_cast<size_t>(child));
 }
 
@@ -222,8 +222,11 @@ bool ForkedRanks::wake_some(int64_t most_running) {
   for (; running < most_running && !due_.empty(); due_.pop_front()) {
     Child& child = children_[due_.front()];
     if (child.state != State::due) continue;
+    const Frame reply = std::exchange(child.reply, {});
+    std::vector<std::string_view> attachments;
+    for (const Attachment& attachment : reply.attachments) attachments.emplace_back(*attachment);
     // If this fails, the rank is found dead or silent.
-    send_frame(child.socket, Frame::Type::reply, std::exchange(child.reply, {}));
+    send_frame(child.socket, reply.type, reply.body, attachments);
     child.state = State::running;
     last_news_ = Clock::now();
     ++running;

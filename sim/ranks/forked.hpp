@@ -35,7 +35,7 @@ class ForkedRanks {
   /// frame made for it.
   void collect(FunctionRef<void(int, Frame)> take);
   /// The rank gets it during `collect`. Only a few are woken at a time, so that not all are at their largest together.
-  void reply(int child, Bytes body);
+  void reply(int child, Bytes body, std::vector<Attachment> attachments);
   void kill(int child);
   AttachmentPool& attachments() { return attachments_; }
   bool is_running(int child) const { return children_[static_cast<size_t>(child)].state <= State::due; }
@@ -47,7 +47,7 @@ class ForkedRanks {
     pid_t pid = 0;
     int socket = -1;
     State state = State::running;
-    Bytes reply = {};
+    Frame reply = {};
   };
 
   /// Returns whether any rank then runs.

@@ -55,7 +55,7 @@ struct Frame {
 
   Type type = Type::end;
   Bytes body = {};
-  /// Only a `tell` or an `ask` has any.
+  /// Only a `tell`, an `ask` or the reply to one has any.
   std::vector<Attachment> attachments = {};
 };
 

@@ -129,10 +129,10 @@ class Host {
 
     std::vector<WireWriter> orders(news.size());
     for (WireWriter& out : orders) out.integer(static_cast<int64_t>(order));
-    for (const auto& [launch, rank, message, dismisses] : answers) {
+    for (const auto& [launch, rank, message, dismisses, attachments] : answers) {
       if (order != Order::go_on || referee_->is_settling(launch)) continue;
       if (const int process = launch == kSubject ? subject().hosting().process_of(rank) : 0; process == 0) {
-        launches_[static_cast<size_t>(launch)].answer(rank, message, dismisses);
+        launches_[static_cast<size_t>(launch)].answer(rank, message, dismisses, attachments);
       } else {
         orders[static_cast<size_t>(process)].integer(rank);
         orders[static_cast<size_t>(process)].integer(dismisses ? 1 : 0);

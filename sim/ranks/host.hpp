@@ -48,6 +48,8 @@ class Checks {
     Bytes message = {};
     /// The host's own answer, in place of the one awaited: see `Link::is_dismissed`.
     bool dismisses = false;
+    /// Only for a reference, whose ranks are on process 0.
+    std::vector<Attachment> attachments = {};
   };
 
   virtual ~Checks() = default;

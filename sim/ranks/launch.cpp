@@ -130,19 +130,20 @@ void HostedLaunch::run_calls() {
 void HostedLaunch::wake() {
   for (int rank = first_rank_; rank < first_rank_ + count(); ++rank) {
     const Rank& own = state_of(rank);
-    if (own.awaited && !own.pending.contains(*own.awaited)) reply(rank, {}, false);
+    if (own.awaited && !own.pending.contains(*own.awaited)) reply(rank, {}, false, {});
   }
 }
 
-void HostedLaunch::answer(int rank, std::string_view message, bool dismisses) {
+void HostedLaunch::answer(int rank, std::string_view message, bool dismisses, std::vector<Attachment> attachments) {
   board_.resume(rank);
-  reply(rank, message, dismisses);
+  reply(rank, message, dismisses, std::move(attachments));
 }
 
-void HostedLaunch::reply(int rank, std::string_view message, bool dismisses) {
+void HostedLaunch::reply(int rank, std::string_view message, bool dismisses, std::vector<Attachment> attachments) {
   Rank& own = state_of(rank);
   own.awaited.reset();
-  processes_.reply(child_of(rank), encode_reply(message, dismisses, std::exchange(own.completions, {})));
+  processes_.reply(child_of(rank), encode_reply(message, dismisses, std::exchange(own.completions, {})),
+                   std::move(attachments));
 }
 
 void HostedLaunch::kill() {

@@ -54,7 +54,7 @@ class HostedLaunch {
   void run_calls();
   /// Lets the ranks go on whose calls have completed.
   void wake();
-  void answer(int rank, std::string_view message, bool dismisses);
+  void answer(int rank, std::string_view message, bool dismisses, std::vector<Attachment> attachments = {});
   void kill();
 
  private:
@@ -72,7 +72,7 @@ class HostedLaunch {
 
   void post(int rank, WireReader& in);
   void rest(int rank, std::string activity);
-  void reply(int rank, std::string_view message, bool dismisses);
+  void reply(int rank, std::string_view message, bool dismisses, std::vector<Attachment> attachments);
   Rank& state_of(int rank) { return ranks_[static_cast<size_t>(rank - first_rank_)]; }
   int child_of(int rank) const { return first_child_ + rank - first_rank_; }
 

@@ -49,7 +49,7 @@ void Link::tell(std::string_view message, std::span<const std::string_view> atta
   send(Type::tell, message, attachments);
 }
 
-Bytes Link::ask(std::string_view message, std::span<const std::string_view> attachments) {
+Frame Link::ask(std::string_view message, std::span<const std::string_view> attachments) {
   send(Type::ask, message, attachments);
   return receive_reply();
 }
@@ -67,17 +67,18 @@ void Link::send(Type type, std::string_view body, std::span<const std::string_vi
 
 Bytes Link::request(Type type, std::string_view body) {
   send(type, body);
-  return receive_reply();
+  return receive_reply().body;
 }
 
-Bytes Link::receive_reply() {
+Frame Link::receive_reply() {
   Frame reply;
   if (AttachmentPool none; !receive_frame(socket_, reply, none)) _exit(EXIT_FAILURE);
   WireReader in(reply.body);
   Bytes answer = in.text();
   dismissed_ = in.integer() != 0;
   while (!in.at_end()) completions_.push_back({in.integer(), static_cast<int>(in.integer()), in.tensor()});
-  return answer;
+  reply.body = std::move(answer);
+  return reply;
 }
 
 Bytes encode_reply(std::string_view answer, bool dismisses, const std::vector<Link::Completion>& completions) {

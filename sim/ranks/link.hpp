@@ -51,7 +51,7 @@ class Link {
 
   // The checks' own channel.
   void tell(std::string_view message, std::span<const std::string_view> attachments = {});
-  Bytes ask(std::string_view message, std::span<const std::string_view> attachments = {});
+  Frame ask(std::string_view message, std::span<const std::string_view> attachments = {});
 
   Bytes store(const StoreRequest& request);
 
@@ -61,7 +61,8 @@ class Link {
  private:
   void send(Frame::Type type, std::string_view body, std::span<const std::string_view> attachments = {}) const;
   Bytes request(Frame::Type type, std::string_view body);
-  Bytes receive_reply();
+  /// With only the answer as its body.
+  Frame receive_reply();
 
   int socket_;
   int launch_;

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 import torch
 
 from .. import _engine
-from ..torch.native import to_engine, to_torch
 from .holdings import Counterpart, Records
 from .linking import Link, Links
-from .values import is_constant, tile
+from .values import as_engine, as_torch, is_constant, tile
 
 
 @dataclass
@@ -47,7 +46,7 @@ def hand_over(links: Links, records: Records, fresh: set[Counterpart], insists: 
         elif not link.located:
             continue
         pieces = [piece.engine for piece in held]
-        whole = to_torch(_engine.overlay(to_engine(link.counterpart.before), pieces, sites))
+        whole = as_torch(_engine.overlay(as_engine(link.counterpart.before), pieces, sites))
         if not whole.equal(link.counterpart.before):
             _deal(whole, link.counterpart, records, handover)
     return handover
@@ -66,5 +65,5 @@ def _deal(whole: torch.Tensor, counterpart: Counterpart, records: Records, hando
         for rank, position in variant.where.items():
             spread = records[rank][position].before.spread
             if spread and len(spread.ranks) > 1 and rank not in cuts:
-                cuts |= zip(spread.ranks, _engine.split(to_engine(value), spread.mesh, spread.placements, 0))
-            handover.values.setdefault(rank, {})[position] = to_torch(cuts[rank]) if rank in cuts else value
+                cuts |= zip(spread.ranks, _engine.split(as_engine(value), spread.mesh, spread.placements, 0))
+            handover.values.setdefault(rank, {})[position] = as_torch(cuts[rank]) if rank in cuts else value

@@ -14,7 +14,7 @@ from .dtensor_steps import results_of
 from .protocol import Finding
 from .records import Held, Ranks, Slot, Step
 from .tally import Tally
-from .values import Broken, sharded
+from .values import Broken, as_engine, sharded
 
 #: For each rank, its steps with one key, each with its position among all of the rank's.
 Taken = dict[int, list[tuple[int, Step]]]
@@ -123,7 +123,7 @@ class DTensorChecks:
             return None
         if present[0].spread is None:
             first = present[0].local
-            return to_engine(first) if all(first.equal(one.local) for one in present[1:]) else None
+            return as_engine(first) if all(first.equal(one.local) for one in present[1:]) else None
         if present[0].spread.ranks != step.key[1]:
             raise Broken("", (), "lies on another mesh than the first")
         return sharded(present, step.key[1], may_differ=not step.binding)

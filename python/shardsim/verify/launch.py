@@ -106,9 +106,8 @@ class _Launches:
             place = f" ({_shown(failure.file)}:{failure.line})" if failure.file else ""
             self.judge.reference_failed(failure.message + place)
 
-    def answers(self, stalled: bool) -> list[tuple[int, int, bytes]]:
-        answers = self.judge.answers(stalled)
-        return [(launch, rank, pack(answer, attaches=False)[0]) for launch, rank, answer in answers]
+    def answers(self, stalled: bool) -> list[tuple[int, int, bytes, list[memoryview]]]:
+        return [(launch, rank, *pack(answer)) for launch, rank, answer in self.judge.answers(stalled)]
 
     def failed(self) -> bool:
         return self.restart is not None or self.judge.failed()

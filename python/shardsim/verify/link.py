@@ -180,7 +180,7 @@ class Link:
         with self._turn():
             answer = self._link.ask(*pack(message))
             self._take_completions()
-        return unpack(answer)
+        return unpack(*answer)
 
     def stop(self) -> NoReturn:
         self.end("stopped", "has reached the limit on steps")

@@ -31,12 +31,12 @@ class _Pickler(pickle.Pickler):
         return _unpack_tensor, (data, tuple(value.shape), value.dtype)
 
 
-def pack(message: Any, attaches: bool = True) -> tuple[bytes, list[memoryview]]:
+def pack(message: Any) -> tuple[bytes, list[memoryview]]:
     """The pickle, and as its attachments the memory of large tensors."""
     attachments: list[memoryview] = []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if not attaches or buffer.raw().nbytes < LARGE_BYTES:
+        if buffer.raw().nbytes < LARGE_BYTES:
             return True
         attachments.append(buffer.raw())
         return False
@@ -47,7 +47,7 @@ def pack(message: Any, attaches: bool = True) -> tuple[bytes, list[memoryview]]:
     return pickled.getvalue(), attachments
 
 
-def unpack(pickled: bytes, attachments: Iterable[Any] = ()) -> Any:
+def unpack(pickled: bytes, attachments: Iterable[Any]) -> Any:
     """Attachments are not copied, and equal ones share their memory. So their tensors must never be written to."""
     with unseen():
         return pickle.loads(pickled, buffers=attachments)

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import torch
 
 from .. import _engine
-from ..torch.native import to_engine, to_torch
 from .holdings import Holding, Records
 from .linking import Link, Linker
 from .progress import roundoff_of
-from .values import LEAST_NUDGE, Mismatch, Piece, Sites, Target, Tolerance, largest, size_of, tile, widened
+from .values import LEAST_NUDGE, Mismatch, Piece, Sites, Target, Tolerance, as_engine, as_torch, largest, size_of, tile, widened
 
 _MOST_SHARES = 16
 _LONG_SUM = 1 << 14
@@ -71,7 +70,7 @@ def _difference(before: torch.Tensor | None, after: torch.Tensor | None) -> torc
 def _factor_between(want: torch.Tensor | None, pieces: list[Piece | None], sites: Sites) -> float:
     if want is None or not want.is_floating_point() or not all(pieces) or not want.any():
         return 1
-    got = to_torch(_engine.overlay(to_engine(want), [piece.engine for piece in pieces if piece], sites))
+    got = as_torch(_engine.overlay(as_engine(want), [piece.engine for piece in pieces if piece], sites))
     return float((widened(got) * widened(want)).sum() / widened(want).square().sum())
 
 
@@ -263,8 +262,8 @@ def _by_rank(target: Target, piece: Piece, site: _engine.Site | None) -> list[Mi
     spread = piece.spread
     if not spread or piece.tensor.shape != target.whole.shape or any("P" in one for one in spread.placements):
         return [target.compare([piece], [site])]
-    cuts = (_engine.split(to_engine(t), spread.mesh, spread.placements, 0) for t in (target.whole, piece.tensor))
-    shares = [(to_torch(want), to_torch(got)) for want, got in list(zip(*cuts))[:_MOST_SHARES]]
+    cuts = (_engine.split(as_engine(t), spread.mesh, spread.placements, 0) for t in (target.whole, piece.tensor))
+    shares = [(as_torch(want), as_torch(got)) for want, got in list(zip(*cuts))[:_MOST_SHARES]]
     return [
         Target(want, target.tolerance).compare([Piece(piece.ranks, got)], [_engine.Site.all_of(got.shape)])
         for want, got in shares

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import torch
+from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from .. import _engine
-from ..torch.native import to_engine, to_torch
 from .records import Held, Ranks, Spread
 
 Sites: TypeAlias = list[_engine.Site | None]
@@ -22,8 +22,17 @@ LEAST_NUDGE = 2.0**-17
 _SAMPLE = 512
 
 
+def as_engine(tensor: torch.Tensor) -> _engine.Tensor:
+    """The same memory, since the judge never writes to a tensor."""
+    return _engine.from_capsule(to_dlpack(tensor.contiguous()))
+
+
+def as_torch(tensor: _engine.Tensor) -> torch.Tensor:
+    return from_dlpack(_engine.to_capsule(tensor)).contiguous()
+
+
 def digest(tensor: torch.Tensor) -> int:
-    return _engine.digest(to_engine(tensor))
+    return _engine.digest(as_engine(tensor))
 
 
 def is_constant(tensor: torch.Tensor) -> bool:
@@ -96,7 +105,7 @@ def sharded(held: Sequence[Held], ranks: Ranks, may_differ: bool = False) -> _en
         if any(piece.numel() == 0 for piece in pieces):  # PyTorch gives an empty piece any shape.
             shapes = _engine.local_shapes(spread.shape, spread.mesh, spread.placements)
             pieces = [p.reshape(shape) if p.numel() == 0 and 0 in shape else p for p, shape in zip(pieces, shapes)]
-        result = _engine.Sharded(spread.shape, spread.mesh, spread.placements, [to_engine(piece) for piece in pieces])
+        result = _engine.Sharded(spread.shape, spread.mesh, spread.placements, [as_engine(piece) for piece in pieces])
     except _engine.Error as error:
         raise Broken("", (), f"has placements that shardsim cannot read: {error}") from None
     kind, positions, _ = result.check() or ("", [], "")
@@ -123,7 +132,7 @@ class Piece:
 
     @functools.cached_property
     def engine(self) -> _engine.Tensor:
-        return to_engine(self.tensor)
+        return as_engine(self.tensor)
 
     @functools.cached_property
     def digest(self) -> int:
@@ -143,7 +152,7 @@ def gather(entries: Iterable[tuple[int, Hashable, Held]]) -> list[Piece]:
         if by_rank.keys() != set(ranks):
             raise Broken("", (), f"was used only by {describe_ranks(by_rank)} of its mesh")
         first = by_rank[ranks[0]]
-        whole = first.local if len(ranks) == 1 else to_torch(sharded([by_rank[r] for r in ranks], ranks).whole())
+        whole = first.local if len(ranks) == 1 else as_torch(sharded([by_rank[r] for r in ranks], ranks).whole())
         pieces.append(Piece(tuple(sorted(ranks)), whole, tag, first.spread))
     return pieces
 
@@ -212,9 +221,9 @@ class Target:
 
     def __init__(self, whole: torch.Tensor, tolerance: Tolerance) -> None:
         self.whole, self.tolerance = whole, tolerance
-        allowance = None if tolerance.allowance is None else to_engine(tolerance.allowance)
+        allowance = None if tolerance.allowance is None else as_engine(tolerance.allowance)
         self._wanted = _engine.Wanted(
-            to_engine(whole), tolerance.relative, tolerance.absolute, allowance, tolerance.root_mean_square
+            as_engine(whole), tolerance.relative, tolerance.absolute, allowance, tolerance.root_mean_square
         )
 
     def locate(self, pieces: Sequence[Piece], any_order: bool = False) -> Sites:
@@ -247,7 +256,7 @@ class Target:
         if not wrong:
             return None
         holders = [piece.ranks for piece in pieces]
-        cause, text, ranks, factor = self._wanted.diagnose(tensors, sites, holders, [to_engine(t) for t in earlier])
+        cause, text, ranks, factor = self._wanted.diagnose(tensors, sites, holders, [as_engine(t) for t in earlier])
         mismatch = Mismatch(cause or None, text, ranks, factor)
         if position >= 0:
             index = [

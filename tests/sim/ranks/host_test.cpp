@@ -111,7 +111,7 @@ TEST(ForkedRanks, DismissThoseThatWaitForAStoppedRank) {
 TEST(ForkedRanks, GoOnWithoutAReferenceThatFails) {
   Collector collector([](Link& link) {
     if (link.launch() != kSubject) link.end({Ending::How::raised, "gave up"});
-    link.tell(", as " + link.ask({}));
+    link.tell(", as " + link.ask({}).body);
   });
   EXPECT_FALSE(host({1, 1}, collector).fault);
   EXPECT_EQ(collector.heard, "rank 0 gave up, as rank 0 gave up");
