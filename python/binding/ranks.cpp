@@ -102,6 +102,7 @@ class PythonLaunches final : public Script, public Checks {
     }
     return all;
   }
+  bool awaits_reference() override { return self_.attr("awaits_reference")().cast<bool>(); }
   bool failed() override { return self_.attr("failed")().cast<bool>(); }
 
  private:

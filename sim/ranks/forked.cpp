@@ -154,12 +154,14 @@ void ForkedRanks::start(FunctionRef<pid_t()> fork, FunctionRef<void(int)> body) 
   last_news_ = Clock::now();
 }
 
-void ForkedRanks::collect(FunctionRef<void(int, Frame)> take) {
+void ForkedRanks::collect(FunctionRef<void(int, Frame)> take, int first_aside) {
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(kRoundMilliseconds);
   std::vector<pollfd> sockets(children_.size());
   // Those that still run from the last round may be blocked, and do not count.
   const int64_t most_running = running_ranks() + kRanksPerCore * std::max(std::thread::hardware_concurrency(), 1U);
-  while (wake_some(most_running)) {
+  const auto is_led = [&](size_t child) { return child < static_cast<size_t>(first_aside); };
+  const bool leads = std::any_of(due_.begin(), due_.end(), is_led);
+  while (wake_some(most_running) && (!leads || is_any_running(first_aside))) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     if (left <= 0) return;
     // Those that wait may die too.
@@ -237,6 +239,11 @@ bool ForkedRanks::wake_some(int64_t most_running) {
 int64_t ForkedRanks::running_ranks() const {
   return std::count_if(children_.begin(), children_.end(),
                        [](const Child& one) { return one.state == State::running; });
+}
+
+bool ForkedRanks::is_any_running(int before) const {
+  return std::any_of(children_.begin(), children_.begin() + before,
+                     [](const Child& one) { return one.state <= State::due; });
 }
 
 void ForkedRanks::kill(int child) { end(children_[static_cast<size_t>(child)]); }

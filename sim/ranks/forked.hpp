@@ -33,7 +33,9 @@ class ForkedRanks {
   /// Passes on the ranks' frames until all wait, a signal arrives, or a second has passed: a rank may be blocked
   /// outside the link, as on a file, by one that waits for its reply. A rank that dies or falls silent gets an `end`
   /// frame made for it.
-  void collect(FunctionRef<void(int, Frame)> take);
+  ///
+  /// Children from `first_aside` on are not waited for in a round that wakes an earlier one.
+  void collect(FunctionRef<void(int, Frame)> take, int first_aside);
   /// The rank gets it during `collect`. Only a few are woken at a time, so that not all are at their largest together.
   void reply(int child, Bytes body, std::vector<Attachment> attachments);
   void kill(int child);
@@ -53,6 +55,7 @@ class ForkedRanks {
   /// Returns whether any rank then runs.
   bool wake_some(int64_t most_running);
   int64_t running_ranks() const;
+  bool is_any_running(int before) const;
   Frame next_frame(Child& child);
   void end_silent_ranks(FunctionRef<void(int, Frame)> take);
   static void end(Child& child);

@@ -16,7 +16,7 @@
 namespace shardsim::ranks {
 namespace {
 
-/// What process 0 tells the others at the end of a round.
+/// What process 0 tells the others at the end of a round. `hold` is for the subject's ranks alone.
 enum class Order : uint8_t { go_on, hold, stop };
 
 /// One process's part in a run. In a round its ranks run until they wait, the calls that match run, and the referee
@@ -84,10 +84,12 @@ class Host {
   Bytes run_round() {
     WireWriter news;
     std::vector<std::pair<int, Frame>> for_referee;
-    processes_.collect([&](int child, Frame frame) {
+    const auto take = [&](int child, Frame frame) {
       const auto [launch, rank] = children_[child];
       if (launches_[launch].take(rank, frame)) for_referee.emplace_back(child, std::move(frame));
-    });
+    };
+    // A reference may compute a whole step without a call, and the subject need not stand still meanwhile.
+    processes_.collect(take, subject().count());
     for (HostedLaunch& launch : launches_) launch.run_calls();
 
     // In the order of ranks, and not of arrival, which differs from run to run.
@@ -124,13 +126,13 @@ class Host {
       }
     }
     const std::vector<Checks::Answer> answers = referee_->decide(standings);
-    Order order = referee_->is_settling(kSubject) ? Order::hold : Order::go_on;
+    Order order = referee_->is_settling(kSubject) || referee_->is_over(kSubject) ? Order::hold : Order::go_on;
     if (referee_->is_done()) order = Order::stop;
 
     std::vector<WireWriter> orders(news.size());
     for (WireWriter& out : orders) out.integer(static_cast<int64_t>(order));
     for (const auto& [launch, rank, message, dismisses, attachments] : answers) {
-      if (order != Order::go_on || referee_->is_settling(launch)) continue;
+      if (order == Order::stop || referee_->is_settling(launch)) continue;
       if (const int process = launch == kSubject ? subject().hosting().process_of(rank) : 0; process == 0) {
         launches_[static_cast<size_t>(launch)].answer(rank, message, dismisses, attachments);
       } else {
@@ -144,7 +146,7 @@ class Host {
     }
     for (int launch = kSubject + 1; launch < std::ssize(launches_); ++launch) {
       if (referee_->is_over(launch)) launches_[launch].kill();
-      if (order == Order::go_on && !referee_->is_settling(launch)) launches_[launch].wake();
+      if (order != Order::stop && !referee_->is_settling(launch)) launches_[launch].wake();
     }
     return order;
   }

@@ -61,6 +61,8 @@ class Checks {
   virtual void reference_failed(int launch, const Fault& fault) = 0;
   /// After each round. If `stalled`, no rank can move until one is answered, and at least one must be.
   virtual std::vector<Answer> answers(bool stalled) = 0;
+  /// Whether the references should run on although the subject has a fault, since an earlier one may yet be found.
+  virtual bool awaits_reference() { return false; }
   /// Whether the launches should be ended.
   virtual bool failed() = 0;
 };

@@ -79,7 +79,7 @@ std::vector<Checks::Answer> Referee::decide(const std::vector<Standing>& standin
 }
 
 bool Referee::is_done() const {
-  if (checks_failed_ || launches_[kSubject].fault) return true;
+  if (checks_failed_ || (launches_[kSubject].fault && !checks_.awaits_reference())) return true;
   return std::all_of(launches_.begin(), launches_.end(), [](const Launch& launch) { return launch.over; });
 }
 

@@ -9,7 +9,7 @@ import torch
 from .. import _engine
 from .holdings import Counterpart, Records
 from .linking import Link, Links
-from .values import as_engine, as_torch, is_constant, tile
+from .values import Piece, Sites, as_engine, as_torch, is_constant, tile
 
 
 @dataclass
@@ -45,11 +45,18 @@ def hand_over(links: Links, records: Records, fresh: set[Counterpart], insists: 
             handover.guessed += [link.counterpart.name] if is_cut else []
         elif not link.located:
             continue
-        pieces = [piece.engine for piece in held]
-        whole = as_torch(_engine.overlay(as_engine(link.counterpart.before), pieces, sites))
+        whole = _overlaid(link.counterpart.before, held, sites)
         if not whole.equal(link.counterpart.before):
             _deal(whole, link.counterpart, records, handover)
     return handover
+
+
+def _overlaid(whole: torch.Tensor, pieces: list[Piece], sites: Sites) -> torch.Tensor:
+    only, site, all_of = pieces[0].tensor, sites[0], _engine.Site.all_of(whole.shape)
+    is_alike = len(pieces) == 1 and (only.shape, only.dtype) == (whole.shape, whole.dtype)
+    if is_alike and site and (site.view, site.indices) == (all_of.view, all_of.indices):
+        return only
+    return as_torch(_engine.overlay(as_engine(whole), [piece.engine for piece in pieces], sites))
 
 
 def _never_set(link: Link) -> bool:

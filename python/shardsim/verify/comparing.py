@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
 
 from . import blame
 from .activations import Module, Passes, Periods, Status, passes_of
@@ -28,6 +28,10 @@ class Incomparable(Exception):
         self.is_by_rank = is_by_rank
 
 
+class NeedsTwin(Exception):
+    """The launches differ by more than the least tolerances. Nothing of the period has been recorded."""
+
+
 def weights_of(periods: Periods) -> Records:
     return {rank: period.weights for rank, period in periods.items()}
 
@@ -40,17 +44,32 @@ def _has_trained(period: Period) -> bool:
     return period.updated_at is not None or any(weight.gradient for weight in period.weights)
 
 
+def _affordable(passes: Passes) -> list[Module]:
+    """Outputs that no verdict rests on are worth only so much work."""
+    elements = itertools.accumulate(module.output_size for module in passes.modules)
+    return [module for module, so_far in zip(passes.modules, elements) if so_far <= _MOST_IDLE_ELEMENTS]
+
+
+def _has_odd_output(passes: Passes, is_settled: bool) -> bool:
+    if passes.model and not is_settled and passes.output(passes.model).status > Status.RIGHT:
+        return True
+    return any(passes.output(module).status == Status.WRONG for module in _affordable(passes))
+
+
 class Comparison:
     def __init__(self, vouched: bool, tally: Tally) -> None:
         self._vouched, self._tally = vouched, tally
-        self._linker = Linker()
-        self._updates = Updates(self._linker)
+        self._updates = Updates(Linker())
         #: Updates were held to the reference's, or where nothing is updated, the model's outputs.
         self.compared = False
         self._is_unseeded = False
         self._guessed: list[str] = []
         # Of the reference's weights after each update, to tell a model that was restored from one that is new.
         self._trained: dict[str, set[int]] = {}
+
+    @property
+    def _linker(self) -> Linker:
+        return self._updates.linker
 
     def _is_fresh(self, counterpart: Counterpart) -> bool:
         """Whether it may have been drawn just now, and is no restored or averaged copy of a trained weight."""
@@ -73,7 +92,10 @@ class Comparison:
         return {rank: Adoption(handover.values.get(rank, {}), nudge) for rank in theirs}
 
     def compare(self, launches: list[Periods], holdings: list[Holding]) -> Finding | None:
-        """Takes the launch's period, the reference's and the twin's. Raises Incomparable."""
+        """Takes the launch's period, the reference's and the twin's. Raises Incomparable.
+
+        With the reference's in the twin's place, tolerances are their least, and any difference raises NeedsTwin.
+        """
         ours, theirs, twins = launches
         links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
         roundoff = _roundoff(ours, theirs)
@@ -88,7 +110,15 @@ class Comparison:
         place: Place = next((period.updated_at for period in ours.values() if period.updated_at), None) or (None, None)
         coarsest = max(period.update_roundoff for periods in (ours, theirs) for period in periods.values())
         located = [link for link in links.links if link.located]
-        outcomes = self._updates.compare(located, weights_of(twins), roundoff, coarsest) if all(trained) else []
+        updates, nudged = (self._updates.copy(), None) if twins is theirs else (self._updates, weights_of(twins))
+        outcomes = updates.compare(located, nudged, roundoff, coarsest) if all(trained) else []
+        if twins is theirs and (
+            any(outcome.update or outcome.gradient for outcome in outcomes)
+            or _has_odd_output(training, is_settled=updated)
+            or _has_odd_output(evaluation, is_settled=False)
+        ):
+            raise NeedsTwin
+        self._updates = updates
         outcomes = [outcome for outcome in outcomes if not outcome.is_buffer or self._counts(outcome)]
         for link in located:
             if (after := link.counterpart.value("after")) is not None and link.counterpart.changes:
@@ -247,7 +277,8 @@ class Comparison:
                     "the model's output", output.mismatch, "forward", model.name, place
                 )
             self.compared |= stands_alone and output.status != Status.UNKNOWN
-        for module in self._affordable(passes):
+        affordable = _affordable(passes)
+        for module in affordable:
             status = passes.output(module).status
             if module.name and (layout := passes.output(module).layout):
                 self._tally.layouts.setdefault(f"{module.name} (output)", layout)
@@ -255,17 +286,9 @@ class Comparison:
                 self._tally.checked["outputs"] += 1
             elif module.latest.call.outputs:
                 self._tally.skip(module.name or "the model", "its output has no layout in the reference's")
+        for module in passes.modules[len(affordable) :]:
+            self._tally.skip(module.name or "the model", "its output is large, and was not needed to place a fault")
         return None
-
-    def _affordable(self, passes: Passes) -> Iterator[Module]:
-        """Outputs that no verdict rests on are worth only so much work."""
-        elements = 0
-        for module in passes.modules:
-            elements += module.output_size
-            if elements > _MOST_IDLE_ELEMENTS:
-                self._tally.skip(module.name or "the model", "its output is large, and was not needed to place a fault")
-            else:
-                yield module
 
     @staticmethod
     def _has_own_statistics(links: Links) -> bool:

@@ -10,9 +10,7 @@ import torch
 
 from .packing import LARGE_BYTES
 from .protocol import Channel
-from .records import Held, Period
-
-_NOTHING = torch.empty(0)
+from .records import NOTHING, Held, Period
 
 
 @dataclass(eq=False)
@@ -26,7 +24,7 @@ def deposit(channel: Channel, held: Held, key: Hashable) -> Held:
     if held.local.nbytes < LARGE_BYTES:
         return held
     channel.tell(Deposit(key, held.local))
-    return Held(_NOTHING, held.spread, key)
+    return Held(NOTHING, held.spread, key)
 
 
 class Deposits:

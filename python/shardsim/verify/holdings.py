@@ -10,7 +10,7 @@ from typing import Literal
 
 import torch
 
-from .records import Ranks, Weight
+from .records import NOTHING, Ranks, Weight
 from .values import Broken, Piece, gather, looks_random, stacked
 
 Field = Literal["before", "after", "gradient"]
@@ -93,6 +93,14 @@ def holdings_of(records: Records, by_gradient: bool = True) -> tuple[list[Holdin
             for piece in filter(None, (twin.before, twin.after, twin.gradient)):
                 piece.ranks = tuple(sorted(twin.where))
     return list(distinct.values()), unreadable
+
+
+def free_pieces(records: Records) -> None:
+    """Of DTensors, once `holdings_of` has put them together."""
+    for weight in (weight for weights in records.values() for weight in weights):
+        for held in (weight.before, weight.after, weight.gradient):
+            if held and held.spread:
+                held.local = NOTHING
 
 
 class Counterpart:

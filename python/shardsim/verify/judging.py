@@ -9,10 +9,10 @@ from typing import Any
 
 from .activations import Periods
 from .blame import comes_before
-from .comparing import Comparison, Incomparable, weights_of
+from .comparing import Comparison, Incomparable, NeedsTwin, weights_of
 from .deposits import Deposit, Deposits
 from .dtensor_checks import DTensorChecks
-from .holdings import Holding, Unreadable, holdings_of
+from .holdings import Holding, Unreadable, free_pieces, holdings_of
 from .protocol import NUDGED, REFERENCE, SUBJECT, Finding, Setup, Verdict
 from .records import Adoption, Opening, Period
 from .replicas import Replicas, differing_masks, false_replicas
@@ -22,6 +22,9 @@ from .values import LEAST_NUDGE, digest
 Answers = list[tuple[int, int, Any]]
 
 _FLAGS = "name a launch that computes the same with --reference-args and --reference-ranks"
+#: The twin costs as much as the reference, so it waits until a tolerance has to be measured. But the weights that it
+#: will be given pile up meanwhile, and after this many periods they outweigh it.
+_MOST_LAG = 4
 
 
 def _flags_for_shares(ours: Periods) -> str:
@@ -50,6 +53,14 @@ class _Launch:
         self.asking: dict[int, Any] = {}
         #: Those that have told their last period.
         self.finished: set[int] = set()
+        # For each rank, the periods that were judged before it had told them.
+        self._lag = [0] * ranks
+
+    def add(self, rank: int, period: Period) -> None:
+        if self._lag[rank]:
+            self._lag[rank] -= 1
+        else:
+            self.periods[rank].append(period)
 
     def is_ready(self) -> bool:
         return all(self.periods[rank] for rank in self.running)
@@ -60,8 +71,11 @@ class _Launch:
         return {} if lost else {rank: queue[0] for rank, queue in enumerate(self.periods) if queue}
 
     def advance(self) -> None:
-        for queue in filter(None, self.periods):
-            queue.popleft()
+        for rank, queue in enumerate(self.periods):
+            if queue:
+                queue.popleft()
+            else:
+                self._lag[rank] += 1
 
 
 class ValueJudge:
@@ -81,6 +95,7 @@ class ValueJudge:
         self._holdings: tuple[list[Holding], list[Unreadable]] | None = None
         # What each of the reference's ranks was told, until its twin asks too.
         self._for_twins: dict[int, collections.deque[Adoption]] = collections.defaultdict(collections.deque)
+        self._twin_runs = False
         self._nudge = LEAST_NUDGE
         self._reference_failure: str | None = None
 
@@ -101,7 +116,7 @@ class ValueJudge:
             if launch == SUBJECT:
                 self._dtensors.epochs[rank] = math.inf if message.is_last else message.epoch
             if launch == SUBJECT or self._compares:
-                heard.periods[rank].append(message)
+                heard.add(rank, message)
             heard.finished |= {rank} if message.is_last else set()
         elif isinstance(message, Opening) and launch == REFERENCE and self._setup.reference_ranks == 1:
             self._replicas.wholes |= {(w.model, w.name): tuple(w.before.local.shape) for w in message.weights}
@@ -116,29 +131,47 @@ class ValueJudge:
     def failed(self) -> bool:
         return self._finding is not None
 
+    def awaits_reference(self) -> bool:
+        subject = self._launches[SUBJECT]
+        return subject.is_ready() and bool(subject.current()) and self._lacks_reference()
+
+    def _lacks_reference(self) -> bool:
+        _, reference, twin = self._launches
+        return self._compares and not (reference.is_ready() and (twin.is_ready() or not self._twin_runs))
+
     def answers(self, stalled: bool) -> Answers:
         self._judge()
         subject, reference, twin = self._launches
         answers = self._answer_reference(in_part=False)
         # The launch may be one period ahead, since a pipeline stage ends its period only when the next one's data come.
         answers += [(SUBJECT, rank, None) for rank in subject.asking if len(subject.periods[rank]) <= 1]
-        if stalled and not answers and not any(self._for_twins[rank] for rank in twin.asking):
+        if stalled and not answers:
             answers = self._answer_reference(in_part=True)
             if not answers and subject.asking and not subject.is_ready():
                 answers = [(SUBJECT, rank, None) for rank in subject.asking]
             answers = answers or [(REFERENCE, rank, Adoption(nudge=self._nudge)) for rank in reference.asking]
-            answers = answers or [(NUDGED, rank, Adoption(nudge=self._nudge)) for rank in twin.asking]
+            if self._twin_runs:
+                answers = answers or [(NUDGED, rank, Adoption(nudge=self._nudge)) for rank in twin.asking]
             answers = answers or [(SUBJECT, rank, None) for rank in subject.asking]
+            answers = answers or [(NUDGED, rank, Adoption(stop=True)) for rank in twin.asking]
         for launch, rank, answer in answers:
             del self._launches[launch].asking[rank]
             if launch == REFERENCE and rank in twin.running:
                 self._for_twins[rank].append(answer)
+        return answers + self._answer_twin()
+
+    def _answer_twin(self) -> Answers:
+        _, reference, twin = self._launches
+        answers: Answers = []
         for rank in list(twin.asking):
-            if self._for_twins[rank] or not self._compares or rank not in reference.running:
-                answers.append(
-                    (NUDGED, rank, (self._for_twins[rank] or collections.deque([Adoption(stop=True)])).popleft())
-                )
-                del twin.asking[rank]
+            told = self._for_twins[rank]
+            if not self._compares or not (told or rank in reference.running):
+                answers.append((NUDGED, rank, Adoption(stop=True)))
+            elif told and self._twin_runs:
+                answers.append((NUDGED, rank, told.popleft()))
+            else:
+                continue
+            del twin.asking[rank]
         return answers
 
     def _answer_reference(self, in_part: bool) -> Answers:
@@ -158,7 +191,10 @@ class ValueJudge:
         return [(REFERENCE, rank, adoption) for rank, adoption in adoptions.items()]
 
     def _held(self) -> tuple[list[Holding], list[Unreadable]]:
-        self._holdings = self._holdings or holdings_of(weights_of(self._launches[SUBJECT].current()))
+        if self._holdings is None:
+            records = weights_of(self._launches[SUBJECT].current())
+            self._holdings = holdings_of(records)
+            free_pieces(records)
         return self._holdings
 
     def _judge(self, to_the_end: bool = False) -> None:
@@ -169,9 +205,14 @@ class ValueJudge:
             if not ours or (self._claim and self._claim.kind != "replica-mismatch"):
                 self._finding = self._claim
                 return
-            if self._compares and not to_the_end and not all(launch.is_ready() for launch in self._launches):
+            self._twin_runs |= self._step > _MOST_LAG
+            if self._lacks_reference() and not to_the_end:
                 return
-            self._finding = self._origin_of(self._claim, ours) if self._claim else self._judge_period(ours)
+            try:
+                self._finding = self._origin_of(self._claim, ours) if self._claim else self._judge_period(ours)
+            except NeedsTwin:
+                self._twin_runs = True
+                continue
             if self._finding:
                 self._finding.step = self._finding.step or self._step
             for launch in self._launches:
@@ -183,8 +224,12 @@ class ValueJudge:
         """DTensor steps of later periods wait, so that the earliest fault is the one that is found."""
         return max((math.inf if period.is_last else period.epoch for period in ours.values()), default=0)
 
+    def _current(self) -> list[Periods]:
+        ours, theirs, twins = (launch.current() for launch in self._launches)
+        return [ours, theirs, twins if self._twin_runs else theirs]
+
     def _origin_of(self, claim: Finding, ours: Periods) -> Finding:
-        launches = [launch.current() for launch in self._launches]
+        launches = self._current()
         found = None
         if self._compares and launches[REFERENCE]:
             with contextlib.suppress(Incomparable):
@@ -207,19 +252,10 @@ class ValueJudge:
             )
         if found := differing_masks(ours) or false_replicas(unreadable, ours):
             return found
+        found = self._compare(ours, holdings) if self._compares else None
         drifted = self._replicas.drift
         self._replicas.watch(ours, holdings, self._step)
         if not self._compares:
-            return None
-
-        launches = [launch.current() for launch in self._launches]
-        if not launches[REFERENCE]:
-            self._give_up(self._why_no_reference(ours))
-            return None
-        try:
-            found = self._comparison.compare(launches, holdings)
-        except Incomparable as reason:
-            self._give_up(f"{reason}; {_flags_for_shares(ours) if reason.is_by_rank else _FLAGS}")
             return None
         if found and self._replicas.drift and not self._setup.vouched:
             found.step, self._replicas.drift.finding = self._step, found
@@ -228,6 +264,17 @@ class ValueJudge:
         if not drifted and self._comparison.compared:
             self._replicas.drift = None  # They are what the reference's are.
         return found
+
+    def _compare(self, ours: Periods, holdings: list[Holding]) -> Finding | None:
+        launches = self._current()
+        if not launches[REFERENCE]:
+            self._give_up(self._why_no_reference(ours))
+            return None
+        try:
+            return self._comparison.compare(launches, holdings)
+        except Incomparable as reason:
+            self._give_up(f"{reason}; {_flags_for_shares(ours) if reason.is_by_rank else _FLAGS}")
+            return None
 
     def _why_no_reference(self, ours: Periods) -> str | None:
         if self._reference_failure:

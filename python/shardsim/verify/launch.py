@@ -109,6 +109,9 @@ class _Launches:
     def answers(self, stalled: bool) -> list[tuple[int, int, bytes, list[memoryview]]]:
         return [(launch, rank, *pack(answer)) for launch, rank, answer in self.judge.answers(stalled)]
 
+    def awaits_reference(self) -> bool:
+        return self.judge.awaits_reference()
+
     def failed(self) -> bool:
         return self.restart is not None or self.judge.failed()
 

@@ -67,6 +67,11 @@ class Linker:
         # Where each of the ranks' weights was last found.
         self._known: dict[tuple[int, int, str], tuple[str, _engine.Site]] = {}
 
+    def copy(self) -> Linker:
+        other = Linker()
+        other.slack, other._known = dict(self.slack), dict(self._known)
+        return other
+
     def remember(self, link: Link) -> None:
         for holding, site in zip(link.holdings, link.sites):
             if site is not None:

@@ -114,5 +114,8 @@ class Judge(Protocol):
     def failed(self) -> bool:
         """Whether the finding is final, so that the launches may be ended."""
 
+    def awaits_reference(self) -> bool:
+        """Whether a step has yet to be compared, for which the reference runs on even if the launch has crashed since."""
+
     def verdict(self) -> Verdict:
         """Called once, also after a disagreement or a crash."""

@@ -16,6 +16,8 @@ import torch
 #: A file and a line in the user's code.
 Place = tuple[str | None, int | None]
 Ranks = tuple[int, ...]
+#: Stands for values that are kept elsewhere.
+NOTHING = torch.empty(0)
 
 
 @dataclass(frozen=True)

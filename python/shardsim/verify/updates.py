@@ -98,17 +98,23 @@ def _rounding_of_clip(links: list[Link]) -> float:
 
 class Updates:
     def __init__(self, linker: Linker) -> None:
-        self._linker = linker
+        self.linker = linker
         #: It stays, since momentum carries it on.
         self.clip_rounding = 0.0
         # By model and name: the count of steps, and the mean of the reference's squared gradients over them.
         self._squares: dict[tuple[int, str], tuple[int, torch.Tensor]] = {}
 
-    def compare(self, links: list[Link], twin: Records, roundoff: float, update_roundoff: float) -> list[Outcome]:
+    def copy(self) -> Updates:
+        other = Updates(self.linker.copy())
+        other.clip_rounding, other._squares = self.clip_rounding, dict(self._squares)
+        return other
+
+    def compare(self, links: list[Link], twin: Records | None, roundoff: float, update_roundoff: float) -> list[Outcome]:
+        """Without the twin's weights, tolerances are their least."""
         gradients = (link.counterpart.value("gradient") for link in links)
         # A gradient that should be zero is all rounding, of terms as large as the other gradients.
         floor = LEAST_NUDGE / 16 * max((size_of(one) for one in gradients if one is not None), default=0)
-        if (rounding := _rounding_of_clip(links)) > roundoff:
+        if twin is not None and (rounding := _rounding_of_clip(links)) > roundoff:
             self.clip_rounding = max(self.clip_rounding, rounding)
         roundoff = max(roundoff, self.clip_rounding)
         # The twin's nudge is too small to stir a coarser dtype that only the optimizer uses.
@@ -117,7 +123,7 @@ class Updates:
         outcomes = []
         for link in sorted(links, key=lambda link: not link.counterpart.is_random):
             outcomes.append(self._compare(link, twin, roundoff, update_roundoff, floor, settled))
-            self._linker.remember(link)
+            self.linker.remember(link)
             for holding, site in zip(link.holdings, link.sites):
                 if site is not None and link.counterpart.is_random:
                     settled |= {(holding.record.name.rpartition(".")[0], rank): site for rank in holding.ranks}
@@ -127,7 +133,7 @@ class Updates:
     def _compare(
         self,
         link: Link,
-        twin: Records,
+        twin: Records | None,
         roundoff: float,
         update_roundoff: float,
         floor: float,
@@ -136,21 +142,24 @@ class Updates:
         counterpart, outcome = link.counterpart, Outcome(link)
         gradient, gradient_tolerance = counterpart.value("gradient"), None
         if gradient is not None:
-            gradient_tolerance = Tolerance.measured(gradient, counterpart.value_in(twin, "gradient"), roundoff, floor)
+            moved = gradient if twin is None else counterpart.value_in(twin, "gradient")
+            gradient_tolerance = Tolerance.measured(gradient, moved, roundoff, floor)
         gradients = Target(gradient, gradient_tolerance) if gradient is not None and gradient_tolerance else None
 
         change = _difference(counterpart.before, counterpart.value("after"))
         changes = [_change(holding) for holding in link.holdings]
         if change is not None and all(changes):
-            twin_change = _difference(counterpart.value_in(twin, "before"), counterpart.value_in(twin, "after"))
-            tolerance = Tolerance.measured(change, twin_change, update_roundoff)
+            moved = change
+            if twin is not None:
+                moved = _difference(counterpart.value_in(twin, "before"), counterpart.value_in(twin, "after"))
+            tolerance = Tolerance.measured(change, moved, update_roundoff)
             if change.is_floating_point():
                 tolerance = self._with_allowance(tolerance, link, change, gradient, gradient_tolerance)
             target, pieces = Target(change, tolerance), [piece for piece in changes if piece]
             if any(not holding.is_random and holding.before.tensor.shape != change.shape for holding in link.holdings):
                 link.sites = self._settle(link, target, pieces, gradients, settled)
             outcome.update_compared = counterpart.changes or any(piece.tensor.any() for piece in pieces)
-            outcome.update = target.compare(pieces, link.sites, [torch.zeros_like(change)])
+            outcome.update = target.compare(pieces, link.sites, [change.new_zeros(()).expand_as(change)])
         if gradients:
             _compare_gradient(outcome, gradients)
         return outcome
@@ -165,7 +174,7 @@ class Updates:
     ) -> Tolerance:
         counterpart = link.counterpart
         rounding = max(roundoff_of(t.dtype) for t in [counterpart.before, *(piece.tensor for piece in link.pieces)])
-        allowance = (widened(counterpart.before).abs() + change.abs()).nan_to_num(0, 0, 0) * (4 * rounding)
+        allowance = widened(counterpart.before).abs().add_(change.abs()).nan_to_num_(0, 0, 0).mul_(4 * rounding)
         if gradient is not None and noise and noise.absolute > 0 and counterpart.record.optimizer != "SGD":
             # Adam and its kin divide by the gradient's size, which turns the rounding of a tiny one into a full step.
             steps, squares = self._squares.get(counterpart.key, (0, None))
@@ -175,7 +184,7 @@ class Updates:
             step = max(largest(change), counterpart.record.rate or 0) if counterpart.changes else 0
             allowance += step * (noise.absolute / squares.sqrt()).nan_to_num(2).clamp(max=2)
 
-        earlier = self._linker.slack.get(counterpart.key, Tolerance())
+        earlier = self.linker.slack.get(counterpart.key, Tolerance())
         absolute = max(earlier.absolute, tolerance.absolute + tolerance.relative * largest(change))
         widest = allowance
         if earlier.allowance is not None and earlier.allowance.shape == allowance.shape:
@@ -183,7 +192,7 @@ class Updates:
             if counterpart.record.optimizer is None:
                 # The reference goes on from master weights of its own, which keep the rounding of earlier steps.
                 allowance = widest = allowance + earlier.allowance
-        self._linker.slack[counterpart.key] = Tolerance(0, absolute, widest)
+        self.linker.slack[counterpart.key] = Tolerance(0, absolute, widest)
         return dataclasses.replace(tolerance, allowance=allowance)
 
     def _settle(
@@ -205,7 +214,7 @@ class Updates:
             yield target.with_spare(changes, target.locate(changes))
             yield tile(target.whole.shape, changes)
 
-        before = self._linker.target(link.counterpart, link.holdings)
+        before = self.linker.target(link.counterpart, link.holdings)
         fallback = None
         for sites in candidates():
             if (

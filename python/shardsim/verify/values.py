@@ -191,10 +191,13 @@ class Tolerance:
         rounding = 4 * max(roundoff, LEAST_NUDGE)
         if twin is None or twin.shape != want.shape:
             return Tolerance(4 * rounding, 16 * (rounding * size_of(want) + floor))
+        least = rounding * size_of(want) + floor
+        if twin is want:
+            return Tolerance(rounding, least, None, least)
         # The fewer the elements, the likelier it is that the twin moved little by chance. That matters less where it
         # was nudged by far more than a rounding.
         margin = 3 + max(1, 1000 ** (1 / max(want.numel(), 1)) / (1 if roundoff >= LEAST_NUDGE else 32))
-        noise, least = widened(twin) - widened(want), rounding * size_of(want) + floor
+        noise = widened(twin) - widened(want)
         return Tolerance(rounding, margin * largest(noise) + least, None, margin * size_of(noise) + least)
 
 

@@ -201,9 +201,11 @@ class RankWatcher:
         return model
 
     def _open(self, model: Model) -> None:
+        # The twin is mostly stopped here, so it copies nothing until it has its answer.
+        adoption = self._ask(Opening(model.index, [])) if self._channel.launch == NUDGED else None
         for name in model.read_weights():
             self._progress.period.unchecked.add((name, "it had no values to read when its model began to run"))
-        self._adopt(model)
+        self._adopt(model, adoption)
 
     def _reopen(self, model: Model) -> None:
         """Weights may have been set since a first evaluation, which then says nothing."""
@@ -215,15 +217,19 @@ class RankWatcher:
                 for call in self._progress.period.calls:
                     call.outputs = {}
 
-    def _adopt(self, model: Model) -> None:
+    def _ask(self, opening: Opening) -> Adoption:
+        adoption: Adoption = self._channel.ask(opening)
+        if adoption.stop:
+            self._finished = True
+            self._channel.stop()
+        return adoption
+
+    def _adopt(self, model: Model, adoption: Adoption | None = None) -> None:
         launch = self._channel.launch
         if launch == SUBJECT:
             return
         records = [weight.record for weight in model.weights]
-        adoption: Adoption = self._channel.ask(Opening(model.index, records if launch == REFERENCE else []))
-        if adoption.stop:
-            self._finished = True
-            self._channel.stop()
+        adoption = adoption or self._ask(Opening(model.index, records if launch == REFERENCE else []))
         for position, weight in enumerate(model.weights):
             local = _private.local_of(weight.tensor)
             with _private.unseen():
