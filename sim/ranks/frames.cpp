@@ -8,8 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "sim/ranks/heap.hpp"
-
 namespace shardsim::ranks {
 namespace {
 
@@ -82,7 +80,7 @@ bool receive_frame(int socket, Frame& frame, AttachmentPool& pool) {
   if (!receive_all(socket, reinterpret_cast<char*>(lengths.data()), lengths.size() * sizeof(size_t))) return false;
   Frame received{static_cast<Frame::Type>(header.type)};
   for (size_t i = 0; i < lengths.size(); ++i) {
-    Bytes part = zeros(lengths[i]);
+    Bytes part(lengths[i], '\0');
     if (!receive_all(socket, part.data(), part.size())) return false;
     if (i == 0) {
       received.body = std::move(part);

@@ -4,10 +4,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-
-#include "tensor/parallel.hpp"
+#include <system_error>
+#include <utility>
 
 namespace shardsim::ranks {
 
@@ -36,24 +37,42 @@ void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, -1);
 }
 
-std::string zeros(size_t length) {
-  std::string bytes;
-  bytes.reserve(length);
-#ifdef MADV_POPULATE_WRITE
-  constexpr size_t kPart = 128 << 10;
-  char* const first_page =
-      bytes.data() - reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
-  const size_t parts = length / kPart;
-  // The heap grows at its end, so the rest is in memory if the last part is.
-  unsigned char last = 0;
-  if (parts > 1 && mincore(first_page + (parts - 1) * kPart, 1, &last) == 0 && (last & 1) == 0) {
-    parallel_for(static_cast<int64_t>(parts), [&](int64_t part) {
-      madvise(first_page + static_cast<size_t>(part) * kPart, kPart, MADV_POPULATE_WRITE);
-    });
+HeapWarmer::HeapWarmer() : start_(static_cast<char*>(sbrk(0))), end_(start_) {}
+
+HeapWarmer::~HeapWarmer() {
+  end_ = nullptr;
+  end_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void HeapWarmer::look_ahead() {
+  constexpr ptrdiff_t kLeastGrowth = 32 << 20;
+  constexpr ptrdiff_t kMostAhead = 192 << 20;
+  const ptrdiff_t growth = static_cast<char*>(sbrk(0)) - start_;
+  if (growth < kLeastGrowth) return;
+  void* volatile room = std::malloc(static_cast<size_t>(std::min(growth / 3, kMostAhead)));
+  std::free(room);
+  end_ = static_cast<char*>(sbrk(0));
+  end_.notify_one();
+  try {
+    if (!thread_.joinable()) thread_ = std::thread([this] { touch_pages(); });
+  } catch (const std::system_error&) {
+    // Under a tight ulimit, each page is touched when it is needed.
   }
-#endif
-  bytes.resize(length);
-  return bytes;
+}
+
+void HeapWarmer::touch_pages() {
+  constexpr ptrdiff_t kPart = 256 << 10;
+  // MADV_POPULATE_WRITE, which older headers lack. Older kernels refuse it.
+  constexpr int kPopulate = 23;
+  char* next = start_ - reinterpret_cast<uintptr_t>(start_) % static_cast<size_t>(getpagesize());
+  while (char* const end = end_) {
+    if (end - next < kPart) {
+      end_.wait(end);
+    } else {
+      madvise(std::exchange(next, next + kPart), kPart, kPopulate);
+    }
+  }
 }
 
 }  // namespace shardsim::ranks

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <string>
+#include <atomic>
+#include <thread>
 #include <vector>
 
 namespace shardsim::ranks {
@@ -22,7 +23,25 @@ class HeapFiller {
 /// did, and fresh pages would each cost a fault.
 void keep_freed_memory();
 
-/// The first touch of a page can cost several times its copy, and ranks wait meanwhile. So all threads share that work.
-std::string zeros(size_t length);
+/// The first touch of a page can cost several times its copy, and ranks wait for their host meanwhile. So while the
+/// heap grows, a thread touches the pages that come next. It must not be alive at a fork.
+class HeapWarmer {
+ public:
+  HeapWarmer();
+  HeapWarmer(const HeapWarmer&) = delete;
+  HeapWarmer& operator=(const HeapWarmer&) = delete;
+  ~HeapWarmer();
+
+  /// For the main thread, after it has allocated.
+  void look_ahead();
+
+ private:
+  void touch_pages();
+
+  char* start_;
+  /// Null to end the thread.
+  std::atomic<char*> end_;
+  std::thread thread_;
+};
 
 }  // namespace shardsim::ranks

@@ -36,6 +36,7 @@ class Host {
 
   Hosted run() {
     start_ranks();
+    warmer_.emplace();
     for (Order order = Order::go_on; order != Order::stop;) {
       Bytes news = run_round();
       script_.between_rounds();
@@ -85,6 +86,7 @@ class Host {
     WireWriter news;
     std::vector<std::pair<int, Frame>> for_referee;
     const auto take = [&](int child, Frame frame) {
+      warmer_->look_ahead();
       const auto [launch, rank] = children_[child];
       if (launches_[launch].take(rank, frame)) for_referee.emplace_back(child, std::move(frame));
     };
@@ -196,6 +198,7 @@ class Host {
   std::deque<HostedLaunch> launches_;
   std::vector<Child> children_;
   std::optional<Referee> referee_;
+  std::optional<HeapWarmer> warmer_;
   bool shows_progress_ = hosts_.process() == 0 && isatty(STDERR_FILENO) != 0;
   Clock::time_point started_ = Clock::now();
   Clock::duration next_progress_ = std::chrono::seconds(2);
