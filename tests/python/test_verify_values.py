@@ -159,6 +159,31 @@ def test_rounding_of_a_long_norm_is_no_fault():
     assert verify("2 clipped limit-too-large", "--reference-ranks", "1").failure.cause == "scaled"
 
 
+@pytest.fixture
+def step_log(tmp_path_factory, monkeypatch):
+    log = tmp_path_factory.mktemp("log") / "steps"
+    monkeypatch.setenv("STEP_LOG", str(log))
+    return log
+
+
+@pytest.mark.parametrize(("touchy_from", "steps", "runs"), [(9, 3, 1), (1, 3, 2), (3, 3, 2), (9, 7, 2), (6, 7, 2)])
+def test_twin_runs_only_to_measure_a_tolerance_or_to_keep_up(touchy_from, steps, runs, step_log):
+    result = verify(f"2 touchy {touchy_from}", "--reference-ranks", "1", "--steps", str(steps))
+    assert (result.status, result.checked["updates"]) == ("pass", 2 * steps), str(result)
+    assert sorted(map(int, step_log.read_text().split())) == sorted([*range(1, steps + 1)] * runs)
+
+
+@pytest.mark.parametrize("launch", ["3 doubled", "6 doubled", "3 doubled crash-later", "1 doubled crash-later slow-reference"])
+def test_fault_is_found_by_a_twin_that_starts_late(launch, step_log):
+    failure = verify(f"2 touchy {launch}", "--reference-ranks", "1", "--steps", "0").failure
+    assert (failure.kind, failure.step, failure.cause) == ("wrong-result", int(launch[0]), "scaled")
+
+
+def test_crash_stands_if_the_steps_before_it_are_right(step_log):
+    result = verify("2 touchy 2 crash-later", "--reference-ranks", "1")
+    assert (result.failure.kind, result.checked["updates"]) == ("crash", 4), str(result)
+
+
 def test_a_model_may_step_after_another_has():
     assert verify("2 adversarial", "--reference-ranks", "1").checked["updates"] == 4
     failure = verify("2 adversarial generator-not-averaged", "--reference-ranks", "1").failure

@@ -32,11 +32,13 @@ class Collector final : public Script, public Checks {
   void reference_failed(int /*launch*/, const Fault& fault) override { heard += fault.failure.message; }
   std::vector<Answer> answers(bool stalled) override {
     if (!stalled) return {};
-    for (Answer& answer : waiting_) answer.message = heard;
+    for (Answer& answer : waiting_) answer = {answer.launch, answer.rank, heard, false, attachments};
     return std::exchange(waiting_, {});
   }
+  bool awaits_reference() override { return heard.find(awaited) == std::string::npos; }
   bool failed() override { return false; }
 
+  std::string awaited;
   std::string heard;
   std::vector<Attachment> attachments;
 
@@ -106,6 +108,18 @@ TEST(ForkedRanks, DismissThoseThatWaitForAStoppedRank) {
   });
   EXPECT_FALSE(host({2}, collector).fault);
   EXPECT_EQ(collector.heard, "dismissed");
+}
+
+TEST(ForkedRanks, LetAReferenceRunOnAfterAFaultWhileTheChecksAwaitIt) {
+  Collector collector([](Link& link) {
+    if (link.launch() == kSubject) link.end({Ending::How::raised, "gave up"});
+    link.tell(*link.ask("asked, ", std::vector<std::string_view>{"answered"}).attachments.at(0));
+    link.ask("");
+    link.tell(", went too far");
+  });
+  collector.awaited = "answered";
+  EXPECT_EQ(host({1, 1}, collector).fault.value().failure.kind, FailureKind::crash);
+  EXPECT_EQ(collector.heard, "asked, answered");
 }
 
 TEST(ForkedRanks, GoOnWithoutAReferenceThatFails) {
