@@ -124,7 +124,7 @@ Tensor stacked(const Tensors& inputs) {
     std::memcpy(stack.data() + i * bytes, inputs[i].data(), bytes);
   Shape shape = inputs[0].shape();
   shape.insert(shape.begin(), std::ssize(inputs));
-  return stack.reshape(std::move(shape));
+  return stack.reshape(shape);
 }
 
 /// The tensors of a stack, joined along their `dim`.
@@ -134,7 +134,7 @@ Tensor joined(const Tensor& stack, int64_t dim) {
   std::rotate(order.begin(), order.begin() + 1, order.begin() + dim + 1);
   Shape shape(stack.shape().begin() + 1, stack.shape().end());
   shape[dim] *= stack.size(0);
-  return stack.permute(order).contiguous().reshape(std::move(shape));
+  return stack.permute(order).contiguous().reshape(shape);
 }
 
 Tensor part_of(const Tensor& whole, int64_t dim, size_t position, size_t members) {
@@ -235,7 +235,7 @@ Tensor result_meta(const GroupCall& call, int position) {
     shape[call.dim] /= members;
     if (call.kind == all_to_all) shape[call.concat_dim] *= members;
   }
-  return Tensor::meta(std::move(shape), call.meta.dtype());
+  return Tensor::meta(shape, call.meta.dtype());
 }
 
 }  // namespace shardsim

@@ -3,7 +3,7 @@
 namespace shardsim {
 
 Value Sampler::tensor(Shape shape, DType dtype, Domain domain) {
-  tensors_.push_back({Tensor::meta(std::move(shape), dtype), std::move(domain)});
+  tensors_.push_back({Tensor::meta(shape, dtype), std::move(domain)});
   return TensorRef{static_cast<int>(tensors_.size()) - 1};
 }
 

@@ -1,6 +1,8 @@
 #include "propagator/schema.hpp"
 
+#include <algorithm>
 #include <charconv>
+#include <functional>
 #include <utility>
 
 #include "propagator/arguments.hpp"
@@ -217,10 +219,9 @@ class SchemaParser {
 std::string Schema::qualified_name() const { return space + '.' + name + '.' + overload; }
 
 int Schema::find(std::string_view argument) const {
-  // Kernels ask at every call. Few names share their length and first letter, which saves most calls of `memcmp`.
+  // Kernels ask at every call, and for names this short a loop is quicker than `memcmp`.
   for (const Parameter& parameter : arguments) {
-    const std::string_view name = parameter.name;
-    if (name.size() == argument.size() && (name.empty() || name[0] == argument[0]) && name == argument)
+    if (std::ranges::equal(parameter.name, argument, std::equal_to<>()))
       return static_cast<int>(&parameter - arguments.data());
   }
   return -1;

@@ -14,17 +14,16 @@ bool cuts_boxes(const Tensor& whole, const Placements& placements) {
 }
 
 Tensor box_of(const Tensor& whole, const Mesh& mesh, const Placements& placements, int rank) {
-  Shape shape;
-  int64_t offset = 0;
+  Tensor box;
   for (int axis = 0; axis < mesh.ndim(); ++axis) {
     if (!placements[axis].is_shard()) continue;
-    if (shape.empty()) shape = whole.shape();
+    const Tensor& outer = box.defined() ? box : whole;
     const int dim = placements[axis].dim;
-    const IndexRange part = chunk(shape[dim], mesh.size(axis), mesh.coordinate(rank, axis));
-    shape[dim] = part.length;
-    offset += part.start * whole.strides()[dim];
+    const IndexRange part = chunk(outer.shape()[dim], mesh.size(axis), mesh.coordinate(rank, axis));
+    box = outer.narrow(dim, part.start, part.length);
   }
-  return shape.empty() || shape == whole.shape() ? whole : whole.as_strided(std::move(shape), whole.strides(), offset);
+  if (box.defined()) return box;
+  return whole;
 }
 
 }  // namespace

@@ -21,10 +21,14 @@ std::shared_ptr<void> allocate_cells() {
 
 }  // namespace
 
+std::shared_ptr<void> allocate_size_class(uint8_t size_class) {
+  constexpr std::array<std::shared_ptr<void> (*)(), kSizeClasses> kAllocators = {
+      allocate_cells<4>, allocate_cells<8>, allocate_cells<16>, allocate_cells<32>, allocate_cells<64>};
+  return kAllocators[size_class - 1]();
+}
+
 std::shared_ptr<void> allocate_storage(int64_t bytes) {
-  // A small tensor shares one allocation with its reference count. One of a fixed size is quicker to make.
-  if (bytes <= 64) return allocate_cells<4>();
-  if (bytes <= 224) return allocate_cells<14>();
+  // A small tensor shares one allocation with its reference count.
   if (bytes <= kSmallBytes)
     return std::make_shared_for_overwrite<Cell[]>(static_cast<size_t>(bytes) / sizeof(Cell) + 1);
   void* memory = std::malloc(static_cast<size_t>(bytes));

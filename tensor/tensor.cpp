@@ -26,8 +26,8 @@ bool row_major(const Shape& shape, const Shape& strides) {
 }
 
 template <class T>
-Tensor from_values(Shape shape, const std::vector<T>& values, DType own, DType dtype) {
-  Tensor result = Tensor::empty(std::move(shape), dtype);
+Tensor from_values(const Shape& shape, const std::vector<T>& values, DType own, DType dtype) {
+  Tensor result = Tensor::empty(shape, dtype);
   if (static_cast<int64_t>(values.size()) != result.numel()) {
     refuse("shape {} takes {} values, not {}", to_string(result.shape()), result.numel(), values.size());
   }
@@ -67,71 +67,97 @@ std::byte* element_at(const Tensor& tensor, int64_t position) {
 
 }  // namespace
 
-Tensor::Tensor(Shape shape, Shape strides, DType dtype, std::shared_ptr<void> storage, std::byte* data) {
-  if (shape.size() != strides.size()) refuse_strides(shape, strides);
-  auto impl = std::make_shared<Impl>();
-  impl->numel = element_count(shape);
-  impl->contiguous = impl->numel == 0 || row_major(shape, strides);
-  impl->shape = std::move(shape);
-  impl->strides = std::move(strides);
-  impl->storage = std::move(storage);
-  impl->data = data;
-  impl->dtype = dtype;
-  impl_ = std::move(impl);
+void Tensor::Impl::lay_out(const Shape& sizes, int64_t count, DType of_dtype) {
+  shape.resize(sizes.size());
+  strides.resize(sizes.size());
+  int64_t stride = 1;
+  for (size_t d = sizes.size(); d-- > 0;) {
+    shape[d] = sizes[d];
+    strides[d] = stride;
+    stride *= std::max<int64_t>(sizes[d], 1);
+  }
+  data = static_cast<std::byte*>(storage.get());
+  numel = count;
+  dtype = of_dtype;
+  contiguous = true;
 }
 
-Tensor Tensor::meta(Shape shape, DType dtype) {
-  Shape strides = contiguous_strides(shape);
-  return meta(std::move(shape), std::move(strides), dtype);
+Tensor Tensor::draft_view() const {
+  Tensor view = blank();
+  view.impl_->shape = shape();
+  view.impl_->strides = strides();
+  view.impl_->storage = storage();
+  view.impl_->data = data();
+  view.impl_->dtype = dtype();
+  return view;
 }
 
-Tensor Tensor::meta(Shape shape, Shape strides, DType dtype) {
-  return {std::move(shape), std::move(strides), dtype, nullptr, nullptr};
+Tensor Tensor::settled(int64_t offset) && {
+  if (shape().size() != strides().size()) refuse_strides(shape(), strides());
+  impl_->numel = element_count(shape());
+  impl_->contiguous = numel() == 0 || row_major(shape(), strides());
+  if (!is_meta() && numel() > 0) impl_->data += offset * item_size(dtype());
+  return std::move(*this);
 }
 
-Tensor Tensor::empty(Shape shape, DType dtype) {
-  auto impl = std::make_shared<Impl>();
-  impl->numel = element_count(shape);
-  impl->strides = contiguous_strides(shape);
-  impl->shape = std::move(shape);
-  impl->storage = allocate_storage(impl->numel * item_size(dtype));
-  impl->data = static_cast<std::byte*>(impl->storage.get());
-  impl->dtype = dtype;
-  Tensor result;
-  result.impl_ = std::move(impl);
+Tensor Tensor::meta(const Shape& shape, DType dtype) {
+  const int64_t count = element_count(shape);
+  Tensor result = blank();
+  result.impl_->lay_out(shape, count, dtype);
   return result;
 }
 
-Tensor Tensor::zeros(Shape shape, DType dtype) {
-  Tensor result = empty(std::move(shape), dtype);
+Tensor Tensor::meta(const Shape& shape, const Shape& strides, DType dtype) {
+  Tensor result = blank();
+  result.impl_->shape = shape;
+  result.impl_->strides = strides;
+  result.impl_->data = nullptr;
+  result.impl_->dtype = dtype;
+  return std::move(result).settled(0);
+}
+
+Tensor Tensor::empty(const Shape& shape, DType dtype) {
+  const int64_t count = element_count(shape);
+  const uint8_t size_class = size_class_of(count * item_size(dtype));
+  Tensor result = blank(size_class);
+  if (size_class == 0) result.impl_->storage = allocate_storage(count * item_size(dtype));
+  result.impl_->lay_out(shape, count, dtype);
+  return result;
+}
+
+Tensor Tensor::zeros(const Shape& shape, DType dtype) {
+  Tensor result = empty(shape, dtype);
   std::memset(result.data(), 0, static_cast<size_t>(result.bytes()));
   return result;
 }
 
-Tensor Tensor::full(Shape shape, const Scalar& value, DType dtype) {
-  Tensor result = empty(std::move(shape), dtype);
+Tensor Tensor::full(const Shape& shape, const Scalar& value, DType dtype) {
+  Tensor result = empty(shape, dtype);
   result.fill(value);
   return result;
 }
 
-Tensor Tensor::of(Shape shape, const std::vector<double>& values, DType dtype) {
-  return from_values(std::move(shape), values, DType::float64, dtype);
+Tensor Tensor::of(const Shape& shape, const std::vector<double>& values, DType dtype) {
+  return from_values(shape, values, DType::float64, dtype);
 }
 
-Tensor Tensor::of_integers(Shape shape, const std::vector<int64_t>& values, DType dtype) {
-  return from_values(std::move(shape), values, DType::int64, dtype);
+Tensor Tensor::of_integers(const Shape& shape, const std::vector<int64_t>& values, DType dtype) {
+  return from_values(shape, values, DType::int64, dtype);
 }
 
-Tensor Tensor::iota(Shape shape) {
-  Tensor result = empty(std::move(shape), DType::int64);
+Tensor Tensor::iota(const Shape& shape) {
+  Tensor result = empty(shape, DType::int64);
   std::iota(result.data<int64_t>(), result.data<int64_t>() + result.numel(), int64_t{0});
   return result;
 }
 
-Tensor Tensor::borrow(void* data, std::shared_ptr<void> owner, Shape shape, Shape strides, DType dtype) {
+Tensor Tensor::borrow(void* data, std::shared_ptr<void> owner, const Shape& shape, const Shape& strides, DType dtype) {
   // An empty tensor may come without memory, which here would make it a meta tensor.
-  if (element_count(shape) == 0) return empty(std::move(shape), dtype);
-  return {std::move(shape), std::move(strides), dtype, std::move(owner), static_cast<std::byte*>(data)};
+  if (element_count(shape) == 0) return empty(shape, dtype);
+  Tensor result = meta(shape, strides, dtype);
+  result.impl_->storage = std::move(owner);
+  result.impl_->data = static_cast<std::byte*>(data);
+  return result;
 }
 
 int64_t Tensor::size(int64_t dim) const {
@@ -151,10 +177,11 @@ std::vector<int64_t> Tensor::to_integers() const { return to_values<int64_t>(*th
 
 Tensor Tensor::as_meta() const { return !defined() || is_meta() ? *this : meta(shape(), strides(), dtype()); }
 
-Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t offset) const {
-  const bool holds_data = !is_meta() && std::find(shape.begin(), shape.end(), 0) == shape.end();
-  return {std::move(shape), std::move(strides), dtype(), impl_->storage,
-          holds_data ? data() + offset * item_size(dtype()) : data()};
+Tensor Tensor::as_strided(const Shape& shape, const Shape& strides, int64_t offset) const {
+  Tensor view = meta(shape, strides, dtype());
+  view.impl_->storage = storage();
+  view.impl_->data = !is_meta() && view.numel() > 0 ? data() + offset * item_size(dtype()) : data();
+  return view;
 }
 
 Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length, int64_t step) const {
@@ -167,11 +194,10 @@ Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length, int64_t step) 
     refuse("{} elements from index {} do not fit dim {} of size {}", length, start, dim, size);
   }
   if (length == size && step == 1) return *this;
-  Shape new_shape = shape();
-  Shape new_strides = strides();
-  new_shape[d] = length;
-  if (length > 1) new_strides[d] *= step;
-  return as_strided(std::move(new_shape), std::move(new_strides), start * strides()[d]);
+  Tensor view = draft_view();
+  view.impl_->shape[d] = length;
+  if (length > 1) view.impl_->strides[d] *= step;
+  return std::move(view).settled(start * strides()[d]);
 }
 
 Tensor Tensor::select(int64_t dim, int64_t index) const {
@@ -179,46 +205,42 @@ Tensor Tensor::select(int64_t dim, int64_t index) const {
   const int d = wrap_dim(dim, ndim());
   const int64_t size = shape()[d];
   if (index < -size || index >= size) refuse("index {} is out of range for dim {} of size {}", index, dim, size);
-  Shape new_shape = shape();
-  Shape new_strides = strides();
-  new_shape.erase(new_shape.begin() + d);
-  new_strides.erase(new_strides.begin() + d);
-  return as_strided(std::move(new_shape), std::move(new_strides), (index < 0 ? index + size : index) * strides()[d]);
+  Tensor view = draft_view();
+  view.impl_->shape.erase(view.shape().begin() + d);
+  view.impl_->strides.erase(view.strides().begin() + d);
+  return std::move(view).settled((index < 0 ? index + size : index) * strides()[d]);
 }
 
 Tensor Tensor::permute(const Shape& dims) const {
   if (dims.size() != shape().size()) refuse("dims {} must name all {} dims of the tensor", to_string(dims), ndim());
-  Shape new_shape(dims.size());
-  Shape new_strides(dims.size());
+  Tensor view = draft_view();
   uint64_t seen = 0;
   for (size_t i = 0; i < dims.size(); ++i) {
     const int d = wrap_dim(dims[i], ndim());
     if (((seen >> d) & 1) != 0) refuse("dims {} name dim {} twice", to_string(dims), d);
     seen |= uint64_t{1} << d;
-    new_shape[i] = shape()[d];
-    new_strides[i] = strides()[d];
+    view.impl_->shape[i] = shape()[d];
+    view.impl_->strides[i] = strides()[d];
   }
-  return as_strided(std::move(new_shape), std::move(new_strides));
+  return std::move(view).settled(0);
 }
 
 Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
   const int a = wrap_dim(dim0, ndim());
   const int b = wrap_dim(dim1, ndim());
   if (a == b) return *this;
-  Shape new_shape = shape();
-  Shape new_strides = strides();
-  std::swap(new_shape[a], new_shape[b]);
-  std::swap(new_strides[a], new_strides[b]);
-  return as_strided(std::move(new_shape), std::move(new_strides));
+  Tensor view = draft_view();
+  std::swap(view.impl_->shape[a], view.impl_->shape[b]);
+  std::swap(view.impl_->strides[a], view.impl_->strides[b]);
+  return std::move(view).settled(0);
 }
 
 Tensor Tensor::unsqueeze(int64_t dim) const {
   const int d = wrap_dim(dim, ndim() + 1);
-  Shape new_shape = shape();
-  Shape new_strides = strides();
-  new_shape.insert(new_shape.begin() + d, 1);
-  new_strides.insert(new_strides.begin() + d, d < ndim() ? shape()[d] * strides()[d] : 1);
-  return as_strided(std::move(new_shape), std::move(new_strides));
+  Tensor view = draft_view();
+  view.impl_->shape.insert(view.shape().begin() + d, 1);
+  view.impl_->strides.insert(view.strides().begin() + d, d < ndim() ? shape()[d] * strides()[d] : 1);
+  return std::move(view).settled(0);
 }
 
 Tensor Tensor::expand(const Shape& target) const {
@@ -233,20 +255,22 @@ Tensor Tensor::expand(const Shape& target) const {
       refuse("shape {} does not expand to {}", to_string(shape()), to_string(target));
     }
   }
-  return as_strided(target, std::move(new_strides));
+  return as_strided(target, new_strides);
 }
 
-Tensor Tensor::reshape(Shape target) const {
+Tensor Tensor::reshape(const Shape& target) const {
   if (target == shape()) return *this;
   if (element_count(target) != numel()) {
     refuse("shape {} does not hold the {} elements of {}", to_string(target), numel(), to_string(shape()));
   }
   if (!is_contiguous()) {
-    if (auto new_strides = view_strides(shape(), strides(), target))
-      return as_strided(std::move(target), std::move(*new_strides));
+    const std::optional<Shape> new_strides = view_strides(shape(), strides(), target);
+    return new_strides ? as_strided(target, *new_strides) : clone().reshape(target);
   }
-  Shape new_strides = contiguous_strides(target);
-  return contiguous().as_strided(std::move(target), std::move(new_strides));
+  Tensor view = meta(target, dtype());
+  view.impl_->storage = storage();
+  view.impl_->data = data();
+  return view;
 }
 
 Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
@@ -300,8 +324,8 @@ Tensor as_real(const Tensor& tensor) {
   shape.push_back(2);
   strides.push_back(1);
   const DType dtype = real_dtype(tensor.dtype());
-  if (tensor.is_meta()) return Tensor::meta(std::move(shape), std::move(strides), dtype);
-  return Tensor::borrow(tensor.data(), tensor.storage(), std::move(shape), std::move(strides), dtype);
+  if (tensor.is_meta()) return Tensor::meta(shape, strides, dtype);
+  return Tensor::borrow(tensor.data(), tensor.storage(), shape, strides, dtype);
 }
 
 Tensor as_complex(const Tensor& parts) {
@@ -318,8 +342,8 @@ Tensor as_complex(const Tensor& parts) {
   }
   if (!in_pairs) return as_complex(parts.clone());
   const DType dtype = promote_types(parts.dtype(), DType::complex64);
-  if (parts.is_meta()) return Tensor::meta(std::move(shape), std::move(strides), dtype);
-  return Tensor::borrow(parts.data(), parts.storage(), std::move(shape), std::move(strides), dtype);
+  if (parts.is_meta()) return Tensor::meta(shape, strides, dtype);
+  return Tensor::borrow(parts.data(), parts.storage(), shape, strides, dtype);
 }
 
 }  // namespace shardsim

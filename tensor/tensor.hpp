@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "tensor/dtype.hpp"
@@ -20,20 +22,31 @@ class Tensor {
  public:
   /// Undefined: stands for `None`.
   Tensor() = default;
+  Tensor(const Tensor& other) : impl_(other.impl_) {
+    if (impl_ != nullptr) impl_->handles.fetch_add(1, std::memory_order_relaxed);
+  }
+  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Tensor& operator=(Tensor other) noexcept {
+    std::swap(impl_, other.impl_);
+    return *this;
+  }
+  ~Tensor() {
+    if (impl_ != nullptr) release(impl_);
+  }
 
-  static Tensor meta(Shape shape, DType dtype);
-  static Tensor meta(Shape shape, Shape strides, DType dtype);
+  static Tensor meta(const Shape& shape, DType dtype);
+  static Tensor meta(const Shape& shape, const Shape& strides, DType dtype);
   /// Contiguous and uninitialised.
-  static Tensor empty(Shape shape, DType dtype);
-  static Tensor zeros(Shape shape, DType dtype);
-  static Tensor full(Shape shape, const Scalar& value, DType dtype);
+  static Tensor empty(const Shape& shape, DType dtype);
+  static Tensor zeros(const Shape& shape, DType dtype);
+  static Tensor full(const Shape& shape, const Scalar& value, DType dtype);
   /// Row-major values, cast to `dtype`.
-  static Tensor of(Shape shape, const std::vector<double>& values, DType dtype = DType::float32);
-  static Tensor of_integers(Shape shape, const std::vector<int64_t>& values, DType dtype = DType::int64);
+  static Tensor of(const Shape& shape, const std::vector<double>& values, DType dtype = DType::float32);
+  static Tensor of_integers(const Shape& shape, const std::vector<int64_t>& values, DType dtype = DType::int64);
   /// 0, 1, 2, ... in row-major order, as int64.
-  static Tensor iota(Shape shape);
+  static Tensor iota(const Shape& shape);
   /// Memory that `owner` keeps alive.
-  static Tensor borrow(void* data, std::shared_ptr<void> owner, Shape shape, Shape strides, DType dtype);
+  static Tensor borrow(void* data, std::shared_ptr<void> owner, const Shape& shape, const Shape& strides, DType dtype);
 
   bool defined() const { return impl_ != nullptr; }
   bool is_meta() const { return impl_->data == nullptr; }
@@ -64,7 +77,7 @@ class Tensor {
   // Views. Dims may be negative; bad arguments are refused.
   Tensor as_meta() const;
   /// `offset` counts elements from this tensor's first one. Not checked against the storage.
-  Tensor as_strided(Shape shape, Shape strides, int64_t offset = 0) const;
+  Tensor as_strided(const Shape& shape, const Shape& strides, int64_t offset = 0) const;
   Tensor narrow(int64_t dim, int64_t start, int64_t length, int64_t step = 1) const;
   Tensor select(int64_t dim, int64_t index) const;
   Tensor permute(const Shape& dims) const;
@@ -73,7 +86,7 @@ class Tensor {
   Tensor expand(const Shape& shape) const;
 
   // A view or this tensor itself where that serves, else a contiguous copy.
-  Tensor reshape(Shape shape) const;
+  Tensor reshape(const Shape& shape) const;
   Tensor contiguous() const;
   Tensor to(DType dtype) const;
   /// Contiguous and of `dtype`: the form that most kernels read.
@@ -94,10 +107,24 @@ class Tensor {
     int64_t numel = 0;
     DType dtype = DType::float32;
     bool contiguous = true;
-  };
-  Tensor(Shape shape, Shape strides, DType dtype, std::shared_ptr<void> storage, std::byte* data);
+    /// Which of the small sizes its own storage has, from 1; 0 for any other storage.
+    uint8_t size_class = 0;
+    std::atomic<int> handles = 1;
 
-  std::shared_ptr<const Impl> impl_;
+    /// Row-major, from the start of the storage.
+    void lay_out(const Shape& sizes, int64_t count, DType of_dtype);
+  };
+  class Spares;
+
+  /// With the storage of that size class, or none. All else is for the caller to set.
+  static Tensor blank(uint8_t size_class = 0);
+  static void release(Impl* impl) noexcept;
+  /// A view of the same storage, with this shape and these strides until `settled` is called.
+  Tensor draft_view() const;
+  /// Completes a draft whose shape and strides are final.
+  Tensor settled(int64_t offset) &&;
+
+  Impl* impl_ = nullptr;
 };
 
 using Tensors = std::vector<Tensor>;

@@ -178,7 +178,7 @@ Tensor elementwise_meta(const Elementwise& op, const Call& call) {
   const DType common = promoted_dtype(op, call);
   Shape shape = result_shape(call);
   Shape strides = op.contiguous ? contiguous_strides(shape) : strides_following(shape, call.tensors());
-  return Tensor::meta(std::move(shape), std::move(strides), result_dtype(op, common));
+  return Tensor::meta(shape, strides, result_dtype(op, common));
 }
 
 Tensor elementwise_result(const Elementwise& op, const Call& call) {

@@ -155,8 +155,8 @@ Tensor matrix_product(const Tensor& left, const Tensor& right) {
   const DType dtype = compute_dtype(left.dtype());
   Shape shape = left.shape();
   shape.back() = right.shape().back();
-  if (left.numel() == 0 || right.numel() == 0) return Tensor::zeros(std::move(shape), dtype);
-  Tensor out = Tensor::empty(std::move(shape), dtype);
+  if (left.numel() == 0 || right.numel() == 0) return Tensor::zeros(shape, dtype);
+  Tensor out = Tensor::empty(shape, dtype);
   with_compute_type(dtype, [&](auto zero) { multiply<decltype(zero)>(left.to(dtype), right.to(dtype), out); });
   return out;
 }

@@ -30,7 +30,7 @@ Tensor product_meta(const Tensor& left, const Tensor& right, int ndim) {
   check_factors(left, right, ndim);
   Shape shape(left.shape().begin(), left.shape().end() - 1);
   if (ndim > 1) shape.push_back(right.size(-1));
-  return Tensor::meta(std::move(shape), left.dtype());
+  return Tensor::meta(shape, left.dtype());
 }
 
 /// Adds two factors to a sample, and returns the shape of their product.

@@ -44,7 +44,7 @@ struct Selection {
     for (int dim = 0; dim < tensor.ndim(); ++dim) {
       if (result_dims[dim] >= 0) strides[result_dims[dim]] = tensor.strides()[dim];
     }
-    return tensor.as_strided(shape, std::move(strides));
+    return tensor.as_strided(shape, strides);
   }
 
   /// A tensor that broadcasts to the block, made to broadcast to the selected elements.

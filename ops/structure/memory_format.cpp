@@ -48,7 +48,7 @@ Tensor meta_in_format(const Shape& shape, DType dtype, Constant format) {
     strides[dim] = stride;
     stride *= std::max<int64_t>(shape[dim], 1);
   }
-  return Tensor::meta(shape, std::move(strides), dtype);
+  return Tensor::meta(shape, strides, dtype);
 }
 
 Tensor meta_like(const Tensor& model, DType dtype, Constant format) {

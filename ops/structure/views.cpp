@@ -36,7 +36,7 @@ Tensor pick_dims(const Tensor& tensor, const Shape& sources) {
     shape.push_back(tensor.shape()[dim]);
     strides.push_back(tensor.strides()[dim]);
   }
-  return tensor.as_strided(std::move(shape), std::move(strides));
+  return tensor.as_strided(shape, strides);
 }
 
 /// Defines a view that only picks dims. They are chosen on global sizes, since a piece may have
@@ -133,7 +133,7 @@ Tensors diagonal(const Call& call) {
   shape.push_back(std::min(self.size(rows) - first_row, self.size(columns) - first_column));
   strides.push_back(self.strides()[rows] + self.strides()[columns]);
   const int64_t start = first_row * self.strides()[rows] + first_column * self.strides()[columns];
-  return {self.as_strided(shape, std::move(strides), element_count(shape) == 0 ? 0 : start)};
+  return {self.as_strided(shape, strides, element_count(shape) == 0 ? 0 : start)};
 }
 
 /// A shape that is likely to have dims of size 1.

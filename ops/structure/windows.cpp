@@ -21,7 +21,7 @@ Tensor windows_of(const Call& call, const Tensor& tensor) {
   shape.push_back(size);
   strides.push_back(strides[dim]);
   if (shape[dim] > 1) strides[dim] *= step;
-  return tensor.as_strided(std::move(shape), std::move(strides));
+  return tensor.as_strided(shape, strides);
 }
 
 Tensors backward_shapes(const Call& call) {

@@ -103,9 +103,7 @@ class KeyChecker {
       for (const Tensor& tensor : example.call.tensors()) {
         query.placements.push_back(draw_placements(random_, tensor, {}, query.mesh));
       }
-      for (const Query& varied : variations(query, position)) {
-        if (std::optional<KeyFault> fault = compare(query, varied, position)) return fault;
-      }
+      if (std::optional<KeyFault> fault = compare(query, variations(query, position), position)) return fault;
     }
     return std::nullopt;
   }
@@ -133,13 +131,22 @@ class KeyChecker {
     return varied;
   }
 
-  std::optional<KeyFault> compare(const Query& first, const Query& second, int position) const {
-    Propagator propagator(registry_);
-    answer_of([&] { return propagator.propagate(first); });
-    const Answer cached = answer_of([&] { return propagator.propagate(second); });
-    const Answer right =
-        answer_of([&] { return std::make_shared<const Decision>(propagator.propagate_uncached(second)); });
-    if (same_answer(cached, right)) return std::nullopt;
+  std::optional<KeyFault> compare(const Query& first, const std::vector<Query>& varied, int position) const {
+    std::optional<Propagator> propagator;
+    Answer known;
+    for (const Query& second : varied) {
+      if (!propagator) known = answer_of([&] { return propagator.emplace(registry_).propagate(first); });
+      const Answer cached = answer_of([&] { return propagator->propagate(second); });
+      const Answer right =
+          answer_of([&] { return std::make_shared<const Decision>(propagator->propagate_uncached(second)); });
+      if (!same_answer(cached, right)) return fault_in(first, second, position, cached, right);
+      // After a miss the cache knows more than `first`.
+      if (!cached || cached != known) propagator.reset();
+    }
+    return std::nullopt;
+  }
+
+  static KeyFault fault_in(const Query& first, const Query& second, int position, const Answer& cached, const Answer& right) {
     const std::string& name = first.call.op().schema.arguments[static_cast<size_t>(position)].name;
     return KeyFault{name, fmt::format("argument '{}' changes the answer, but is missing from the cache key\n"
                                       "after:    {}\nasked:    {}\ncached:   {}\nuncached: {}\n",

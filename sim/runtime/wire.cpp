@@ -94,7 +94,7 @@ Tensor WireReader::tensor() {
   const auto dtype = static_cast<DType>(integer());
   Shape shape(static_cast<size_t>(ndim));
   for (int64_t& size : shape) size = integer();
-  Tensor value = Tensor::empty(std::move(shape), dtype);
+  Tensor value = Tensor::empty(shape, dtype);
   std::memcpy(value.data(), take(value.bytes()).data(), static_cast<size_t>(value.bytes()));
   return value;
 }

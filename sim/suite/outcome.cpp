@@ -59,7 +59,7 @@ void write_spec(WireWriter& wire, const TensorSpec& spec) {
 
 TensorSpec read_spec(WireReader& wire, const Mesh& whole) {
   Shape shape = read_integers(wire);
-  const Tensor meta = Tensor::meta(std::move(shape), static_cast<DType>(wire.integer()));
+  const Tensor meta = Tensor::meta(shape, static_cast<DType>(wire.integer()));
   const std::vector<std::string> names = read_list(wire, [&] { return wire.text(); });
   return {meta, std::ssize(names) == whole.ndim() ? whole : whole.sub_mesh(names), parse_placements(wire.text())};
 }

@@ -159,7 +159,7 @@ TensorSpec Driver::claimed_spec(const Rank& rank) {
   for (int axis = 0; axis < mesh.ndim() && !has_shape; ++axis) {
     if (placements[axis].is_shard()) shape[placements[axis].dim] *= mesh.size(axis);
   }
-  return {Tensor::meta(std::move(shape), piece.dtype()), mesh, std::move(placements)};
+  return {Tensor::meta(shape, piece.dtype()), mesh, std::move(placements)};
 }
 
 void Driver::meet(Rank& rank, Rank::State state, const Group& group, uint64_t signature,
