@@ -5,7 +5,6 @@
 #include "propagator/checked_kernel.hpp"
 #include "propagator/lowering.hpp"
 #include "propagator/plain_tracer.hpp"
-#include "tensor/function_ref.hpp"
 
 namespace shardsim {
 namespace {
@@ -17,7 +16,8 @@ std::string with_name(const Op& op, std::string_view message) {
   return message.starts_with(op.name + ':') ? std::string(message) : fmt::format("{}: {}", op.name, message);
 }
 
-Tensors naming_refusals(const Op& op, FunctionRef<Tensors()> compute) {
+template <class Compute>
+Tensors naming_refusals(const Op& op, const Compute& compute) {
   try {
     return compute();
   } catch (const DataDependent& error) {
@@ -125,8 +125,9 @@ Tensors evaluate_local(const Registry& registry, const LocalCall& local, bool pl
   const Op& op = local.call.op();
   const Op& owner = op.base != nullptr && op.origin != Origin::foreach ? *op.base : op;
   const bool steps = owner.local_step && (!plain_kernel || op.random || makes_masked_sum(local));
+  if (!owner.localize && !steps) return evaluate(registry, local.call);
   return naming_refusals(op, [&] {
-    if (!owner.localize) return steps ? owner.local_step(local) : evaluate(registry, local.call);
+    if (!owner.localize) return owner.local_step(local);
     LocalCall localized = local;
     localized.call = owner.localize(local);
     return steps ? owner.local_step(localized) : evaluate(registry, localized.call);

@@ -71,7 +71,7 @@ struct Registry::Impl {
   /// By family name and by full name. An entry hides the parent's.
   std::unordered_map<std::string, Overloads, NameHash, std::equal_to<>> by_name;
   /// Declared schemas for which no base has been found.
-  std::vector<Schema> declared;
+  std::deque<Schema> declared;
 
   const Overloads* lookup(std::string_view name) const {
     if (const size_t colons = name.find("::"); colons != std::string_view::npos) {
@@ -248,9 +248,9 @@ void Registry::give_rules(std::string_view name, Rules rules) {
 void Registry::declare(std::string_view schema) { impl_->declared.push_back(parse_schema(schema)); }
 
 void Registry::derive_variants() {
-  std::vector<Schema> left;
-  for (Schema& schema : impl_->declared) {
-    if (!impl_->derive(schema)) left.push_back(std::move(schema));
+  std::deque<Schema> left;
+  for (std::deque<Schema>& declared = impl_->declared; !declared.empty(); declared.pop_front()) {
+    if (!impl_->derive(declared.front())) left.push_back(std::move(declared.front()));
   }
   impl_->declared = std::move(left);
   for (Op& op : impl_->owned) {

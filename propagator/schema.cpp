@@ -95,7 +95,9 @@ class SchemaParser {
 
   void read_arguments(Schema& schema) {
     if (accept(")")) return;
-    schema.arguments.reserve(4);
+    const std::string_view rest = text_.substr(at_, text_.rfind("->") - at_);
+    schema.arguments.reserve(std::min<size_t>(
+        1 + std::ranges::count(rest, ',') - (rest.find("*,") != std::string_view::npos ? 1 : 0), kMaxParameters));
     bool keyword_only = false;
     do {
       if (!keyword_only && accept("*")) {

@@ -11,7 +11,8 @@ using Side = Placements Rule::*;
 
 /// For each tensor on one side of the rules, its placements on the whole mesh.
 std::vector<Placements> by_tensor(const Rules& rule_per_axis, Side side, size_t tensors) {
-  std::vector<Placements> lists(tensors, Placements(rule_per_axis.size()));
+  std::vector<Placements> lists(tensors);
+  for (Placements& list : lists) list.resize(rule_per_axis.size());
   for (size_t axis = 0; axis < rule_per_axis.size(); ++axis) {
     for (size_t i = 0; i < tensors; ++i) lists[i][axis] = (rule_per_axis[axis].*side)[i];
   }

@@ -13,6 +13,10 @@ int64_t Scalar::to_int() const { return is_floating() ? truncate_to_int64(real_)
 Scalar Scalar::cast(DType dtype) const {
   // A real number stays real: the imaginary part would be zero.
   dtype = real_dtype(dtype);
+  if (dtype == dtype_) return *this;
+  if (dtype == DType::float64) return to_double();
+  if (dtype == DType::float32)
+    return static_cast<double>(is_floating() ? static_cast<float>(real_) : static_cast<float>(integer_));
   alignas(8) std::byte element[8];
   store_element(element, dtype, *this);
   return load_element(element, dtype);

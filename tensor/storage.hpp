@@ -9,7 +9,8 @@ namespace shardsim {
 /// Uninitialised memory for a tensor, never null. Throws LimitExceeded where the system has none.
 std::shared_ptr<void> allocate_storage(int64_t bytes);
 
-/// Small storage comes in sizes that can serve one tensor after another: 64 bytes in class 1, and twice that in the next.
+/// Small storage comes in sizes that can serve one tensor after another: 64 bytes in class 1, and twice that in the
+/// next.
 inline constexpr uint8_t kSizeClasses = 5;
 /// 0 if no class is large enough.
 constexpr uint8_t size_class_of(int64_t bytes) {

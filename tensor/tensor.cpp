@@ -67,12 +67,24 @@ std::byte* element_at(const Tensor& tensor, int64_t position) {
 
 }  // namespace
 
+inline void Tensor::Impl::set_sizes(const Shape& sizes, const Shape& steps) {
+  // For so few, this is quicker than assigning them.
+  if (shape.capacity() < sizes.size()) {
+    shape.reserve(std::max<size_t>(sizes.size(), 4));
+    strides.reserve(shape.capacity());
+  }
+  shape.clear();
+  strides.clear();
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    shape.push_back(sizes[d]);
+    strides.push_back(steps[d]);
+  }
+}
+
 void Tensor::Impl::lay_out(const Shape& sizes, int64_t count, DType of_dtype) {
-  shape.resize(sizes.size());
-  strides.resize(sizes.size());
+  set_sizes(sizes, sizes);
   int64_t stride = 1;
   for (size_t d = sizes.size(); d-- > 0;) {
-    shape[d] = sizes[d];
     strides[d] = stride;
     stride *= std::max<int64_t>(sizes[d], 1);
   }
@@ -84,8 +96,7 @@ void Tensor::Impl::lay_out(const Shape& sizes, int64_t count, DType of_dtype) {
 
 Tensor Tensor::draft_view() const {
   Tensor view = blank();
-  view.impl_->shape = shape();
-  view.impl_->strides = strides();
+  view.impl_->set_sizes(shape(), strides());
   view.impl_->storage = storage();
   view.impl_->data = data();
   view.impl_->dtype = dtype();
@@ -93,7 +104,6 @@ Tensor Tensor::draft_view() const {
 }
 
 Tensor Tensor::settled(int64_t offset) && {
-  if (shape().size() != strides().size()) refuse_strides(shape(), strides());
   impl_->numel = element_count(shape());
   impl_->contiguous = numel() == 0 || row_major(shape(), strides());
   if (!is_meta() && numel() > 0) impl_->data += offset * item_size(dtype());
@@ -109,8 +119,8 @@ Tensor Tensor::meta(const Shape& shape, DType dtype) {
 
 Tensor Tensor::meta(const Shape& shape, const Shape& strides, DType dtype) {
   Tensor result = blank();
-  result.impl_->shape = shape;
-  result.impl_->strides = strides;
+  if (shape.size() != strides.size()) refuse_strides(shape, strides);
+  result.impl_->set_sizes(shape, strides);
   result.impl_->data = nullptr;
   result.impl_->dtype = dtype;
   return std::move(result).settled(0);

@@ -26,8 +26,10 @@ class Tensor {
     if (impl_ != nullptr) impl_->handles.fetch_add(1, std::memory_order_relaxed);
   }
   Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
-  Tensor& operator=(Tensor other) noexcept {
-    std::swap(impl_, other.impl_);
+  Tensor& operator=(const Tensor& other) { return impl_ == other.impl_ ? *this : *this = Tensor(other); }
+  Tensor& operator=(Tensor&& other) noexcept {
+    Tensor taken(std::move(other));
+    std::swap(impl_, taken.impl_);
     return *this;
   }
   ~Tensor() {
@@ -111,6 +113,7 @@ class Tensor {
     uint8_t size_class = 0;
     std::atomic<int> handles = 1;
 
+    void set_sizes(const Shape& sizes, const Shape& steps);
     /// Row-major, from the start of the storage.
     void lay_out(const Shape& sizes, int64_t count, DType of_dtype);
   };
@@ -128,6 +131,13 @@ class Tensor {
 };
 
 using Tensors = std::vector<Tensor>;
+
+/// `Tensors{tensor}` without the copy that braces make.
+inline Tensors list_of_one(Tensor tensor) {
+  Tensors list(1);
+  list[0] = std::move(tensor);
+  return list;
+}
 
 /// A complex tensor as a view with a last dim of 2, which holds the real and the imaginary part. Any other tensor,
 /// or an undefined one, stays. Only so can complex elements be read: `at` and casts to a real dtype refuse them.

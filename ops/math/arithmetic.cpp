@@ -34,6 +34,7 @@ void weighted_sum_rules(RuleSet& r, double self_weight, double other_weight) {
 
 void check_alpha(const Call& call, DType dtype) {
   const Scalar& alpha = call.scalar("alpha");
+  if (alpha == Scalar(1)) return;
   if ((alpha.is_floating() && !is_floating(real_dtype(dtype))) ||
       (alpha.dtype() == DType::boolean && dtype != DType::boolean)) {
     refuse("alpha = {} does not suit a result of {}", to_string(alpha), to_string(dtype));

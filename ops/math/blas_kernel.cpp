@@ -21,15 +21,28 @@ constexpr const char* kRequestVariable = "OPENBLAS_CORETYPE";
 /// By instruction set.
 constexpr std::string_view kKernels[] = {"Prescott", "Nehalem", "Sandybridge", "Haswell", "SkylakeX"};
 
-std::optional<std::string> requested_kernel() {
-  const char* name = std::getenv(kRequestVariable);
-  return name != nullptr ? std::optional<std::string>(name) : std::nullopt;
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+/// Left there, the setting would bind NumPy's OpenBLAS and child processes too.
+void call_with_variable(void (*function)(), const char* name, const std::string& value) {
+  const std::optional<std::string> before = variable(name);
+  setenv(name, value.c_str(), 1);
+  function();
+  if (before) {
+    setenv(name, before->c_str(), 1);
+  } else {
+    unsetenv(name);
+  }
 }
 
 // At load time no thread computes yet, and the command, the C++ API and Python all pass here.
 [[gnu::constructor]] void choose_kernel_at_load() {
-  if (gotoblas_init != nullptr) gotoblas_init();
-  switch_kernel(choose_kernel(current_kernel(), host_instruction_set(), requested_kernel().value_or("")));
+  // It would start a thread for each core, and we use none of them.
+  if (gotoblas_init != nullptr) call_with_variable(gotoblas_init, "OPENBLAS_NUM_THREADS", "1");
+  switch_kernel(choose_kernel(current_kernel(), host_instruction_set(), variable(kRequestVariable).value_or("")));
 }
 
 }  // namespace
@@ -67,16 +80,8 @@ std::string current_kernel() { return openblas_get_corename(); }
 
 void switch_kernel(std::string_view kernel) {
   if (gotoblas_dynamic_quit == nullptr || gotoblas_dynamic_init == nullptr || kernel == current_kernel()) return;
-  const std::optional<std::string> requested = requested_kernel();
-  setenv(kRequestVariable, std::string(kernel).c_str(), 1);
   gotoblas_dynamic_quit();
-  gotoblas_dynamic_init();
-  // Left there, it would bind NumPy's OpenBLAS and child processes too.
-  if (requested) {
-    setenv(kRequestVariable, requested->c_str(), 1);
-  } else {
-    unsetenv(kRequestVariable);
-  }
+  call_with_variable(gotoblas_dynamic_init, kRequestVariable, std::string(kernel));
 }
 
 }  // namespace shardsim::ops::math

@@ -80,8 +80,8 @@ OpBuilder define_kernel(Registry& registry, std::string_view signature, const El
   const std::string schema = fmt::format("aten::{} -> Tensor", signature);
   const auto shared = std::make_shared<const Elementwise>(op);
   OpBuilder builder = registry.define(schema);
-  builder.shapes([shared](const Call& call) { return Tensors{elementwise_meta(*shared, call)}; })
-      .kernel(CheckedKernel{[shared](const Call& call) { return Tensors{elementwise_result(*shared, call)}; }})
+  builder.shapes([shared](const Call& call) { return list_of_one(elementwise_meta(*shared, call)); })
+      .kernel(CheckedKernel{[shared](const Call& call) { return list_of_one(elementwise_result(*shared, call)); }})
       .samples([shared, schema](Sampler& s) { return sample_call(s, *shared, parse_schema(schema)); })
       .no_accumulation();
   if (op.takes_numbers) builder.numbers_as_tensors();

@@ -39,12 +39,17 @@ DType result_dtype(const Elementwise& op, DType promoted) {
   return op.real_result ? real_dtype(promoted) : promoted;
 }
 
-Shape result_shape(const Call& call) {
-  Shape shape;
+/// A tensor's own shape where that serves, and else `made`.
+const Shape& result_shape(const Call& call, Shape& made) {
+  const Shape* shape = &made;
   for (const Tensor& tensor : call.tensors()) {
-    if (tensor.shape() != shape) shape = shape.empty() ? tensor.shape() : broadcast_shapes(shape, tensor.shape());
+    if (shape->empty()) {
+      shape = &tensor.shape();
+    } else if (tensor.ndim() > 0 && tensor.shape() != *shape) {
+      shape = &(made = broadcast_shapes(*shape, tensor.shape()));
+    }
   }
-  return shape;
+  return *shape;
 }
 
 /// A formula's loop with its inputs.
@@ -80,7 +85,8 @@ Work plan_work(const Elementwise& op, const Call& call) {
     work.loop = formula.complex128;
   }
   work.tensors.reserve(kMaxInputs + 1);
-  work.tensors.push_back(Tensor::empty(result_shape(call), is_complex(common) ? common : work.result_dtype));
+  Shape broadcast;
+  work.tensors.push_back(Tensor::empty(result_shape(call, broadcast), is_complex(common) ? common : work.result_dtype));
 
   const int promoted = promoted_count(op, call);
   const DType parameter_dtype = is_floating(common) ? compute_dtype(common) : common;
@@ -176,20 +182,22 @@ void run_in_tiles(const Work& work) {
 
 Tensor elementwise_meta(const Elementwise& op, const Call& call) {
   const DType common = promoted_dtype(op, call);
-  Shape shape = result_shape(call);
-  Shape strides = op.contiguous ? contiguous_strides(shape) : strides_following(shape, call.tensors());
-  return Tensor::meta(shape, strides, result_dtype(op, common));
+  Shape broadcast;
+  const Shape& shape = result_shape(call, broadcast);
+  if (op.contiguous) return Tensor::meta(shape, result_dtype(op, common));
+  return Tensor::meta(shape, strides_following(shape, call.tensors()), result_dtype(op, common));
 }
 
 Tensor elementwise_result(const Elementwise& op, const Call& call) {
-  const Work work = plan_work(op, call);
-  const Tensor& result = work.tensors[0];
+  Work work = plan_work(op, call);
+  Tensor& result = work.tensors[0];
   if (result.numel() >= 2 * kTile) {
     run_in_tiles(work);
   } else if (result.numel() > 0) {
     run_tile(work, work.tensors);
   }
-  return result.dtype() == work.result_dtype ? result : as_real(result).select(-1, 0).dense(work.result_dtype);
+  return result.dtype() == work.result_dtype ? std::move(result)
+                                             : as_real(result).select(-1, 0).dense(work.result_dtype);
 }
 
 }  // namespace shardsim::ops::math

@@ -51,10 +51,10 @@ OpBuilder define_product(Registry& registry, std::string_view schema, int ndim) 
   return registry.define(schema)
       .shapes([ndim](const Call& call) { return Tensors{product_meta(call.tensor(0), call.tensor(1), ndim)}; })
       .kernel(CheckedKernel{[ndim](const Call& call) {
-        const Tensor left = call.tensor(0);
-        const Tensor right = call.tensor(1);
+        const Tensor& left = call.tensors()[0];
+        const Tensor& right = call.tensors()[1];
         check_factors(left, right, ndim);
-        return Tensors{plain_product(left, right)};
+        return list_of_one(plain_product(left, right));
       }})
       .samples([ndim](Sampler& s) {
         SampledArguments sampled;

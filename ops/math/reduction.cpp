@@ -7,14 +7,16 @@ namespace shardsim::ops::math {
 ReducedDims::ReducedDims(const Call& call, EmptyList empty_list)
     : ndim_(call.tensors()[0].ndim()), keepdim_(call.flag("keepdim")) {
   Shape given;
-  if (call.has("dim")) given = call.value("dim").is_list() ? call.integers("dim") : Shape{call.integer("dim")};
-  if (!call.has("dim") || (given.empty() && empty_list == EmptyList::all)) reduced_.set();
+  const bool has_dims = call.has("dim");
+  if (has_dims) given = call.integers("dim");
+  if (!has_dims || (given.empty() && empty_list == EmptyList::all)) reduced_.set();
   for (const int64_t dim : given) {
     const int wrapped = wrap_dim(dim, ndim_);
     if (contains(wrapped)) refuse("dim {} appears twice in {}", wrapped, to_string(given));
     reduced_.set(static_cast<size_t>(wrapped));
   }
   const Shape& shape = call.tensors()[0].shape();
+  if (keepdim_ || !reduced_.all()) result_shape_.reserve(shape.size());
   for (int dim = 0; dim < ndim_; ++dim) {
     const int64_t size = shape[static_cast<size_t>(dim)];
     if (contains(dim)) length_ *= size;

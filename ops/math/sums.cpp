@@ -6,6 +6,7 @@
 #include "ops/math/groups.hpp"
 #include "ops/math/reduction.hpp"
 #include "ops/math/rows.hpp"
+#include "propagator/checked_kernel.hpp"
 #include "propagator/tracer.hpp"
 
 namespace shardsim::ops::math {
@@ -42,7 +43,7 @@ Tensors accumulated_meta(const Call& call) { return ReducedDims(call).meta(accum
 Tensors sum_of(const Tensor& input, const Call& call) {
   const DType dtype = accumulated_dtype(call);
   const ReducedDims dims(call);
-  if (!is_complex(dtype)) return {wide_sums(input.to(dtype), dims).to(dtype)};
+  if (!is_complex(dtype)) return list_of_one(wide_sums(input.to(dtype), dims).to(dtype));
   const Tensor parts = as_real(input.to(dtype));
   const Tensor sums = Tensor::empty(dims.result_shape(), dtype);
   for (const int part : {0, 1}) as_real(sums).select(-1, part).copy_from(wide_sums(parts.select(-1, part), dims));
@@ -163,7 +164,7 @@ void register_sums(Registry& registry) {
       {{"sum(Tensor self, *, ScalarType? dtype=None) -> Tensor", none},
        {"sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", list}},
       {.shapes = accumulated_meta,
-       .kernel = [](const Call& call) { return sum_of(call.tensor("self"), call); },
+       .kernel = CheckedKernel{[](const Call& call) { return sum_of(call.tensors()[0], call); }},
        .rules = sum_rules,
        .keywords = sample_dtype_keyword,
        .options = [](OpBuilder& op) { op.takes_complex().computes_in_target_dtype(); }});

@@ -99,8 +99,8 @@ void combine_run(const Run& run, Reduction reduction) {
 }  // namespace
 
 Tensor offsets_of(const Tensor& indices, const IndexedDim& dim, int64_t stride, NegativeIndices negative) {
-  Shape held_before = {0};
-  for (const IndexRange& range : dim.held) held_before.push_back(held_before.back() + range.length);
+  Shape held_before(dim.held.size() + 1);
+  for (size_t i = 0; i < dim.held.size(); ++i) held_before[i + 1] = held_before[i] + dim.held[i].length;
   const int64_t lowest = negative == NegativeIndices::from_end ? -dim.size : 0;
 
   Tensor offsets = copy_as(indices, DType::int64);

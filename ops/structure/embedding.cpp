@@ -11,8 +11,8 @@ namespace shardsim::ops::structure {
 namespace {
 
 Shape looked_up_shape(const Tensor& indices, int64_t columns) {
-  Shape shape = indices.shape();
-  shape.push_back(columns);
+  Shape shape(indices.shape().size() + 1, columns);
+  std::copy(indices.shape().begin(), indices.shape().end(), shape.begin());
   return shape;
 }
 
@@ -25,8 +25,8 @@ Tensors embedding_shapes(const Call& call) {
 
 /// Rows that other ranks hold come out as zeros, so a `MaskP` result needs no mask later.
 Tensor embedding(const Share& share) {
-  const Tensor weight = share.call.tensor("weight");
-  const Tensor indices = share.call.tensor("indices");
+  const Tensor& weight = share.call.tensors()[0];
+  const Tensor& indices = share.call.tensors()[1];
   const Addresses rows = slices_at(weight, {share, "weight", 0}, indices);
   return read_at(weight, rows).reshape(looked_up_shape(indices, weight.size(1)));
 }

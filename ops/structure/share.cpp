@@ -11,14 +11,21 @@ Layout Share::held(Arg arg) const {
   return layout;
 }
 
+IndexSet Share::held(const Arg& arg, int dim) const {
+  const int slot = call.slot(arg);
+  const bool is_whole = slot >= 0 && call.tensors()[slot].ndim() > 0 &&
+                        call.tensors()[slot].shape()[dim] == global.tensors()[slot].shape()[dim];
+  return is_whole ? leading_indices(call.tensors()[slot].shape()[dim]) : std::move(held(arg)[dim]);
+}
+
 IndexSet leading_indices(int64_t size) { return size == 0 ? IndexSet{} : IndexSet{{0, size}}; }
 
 OpBuilder define_by_share(Registry& registry, std::string_view schema, const Kernel& shapes,
                           Tensor (*step)(const Share&)) {
   return registry.define(schema)
       .shapes(shapes)
-      .kernel([=](const Call& call) { return Tensors{step(Share(call))}; })
-      .local_step([=](const LocalCall& local) { return Tensors{step(Share(local))}; });
+      .kernel([=](const Call& call) { return list_of_one(step(Share(call))); })
+      .local_step([=](const LocalCall& local) { return list_of_one(step(Share(local))); });
 }
 
 }  // namespace shardsim::ops::structure

@@ -78,8 +78,7 @@ Tensor from_capsule(const py::object& capsule) {
   Shape strides =
       managed->strides ? Shape(managed->strides, managed->strides + managed->ndim) : contiguous_strides(shape);
   std::byte* first = static_cast<std::byte*>(managed->data) + managed->byte_offset;
-  return Tensor::borrow(first, std::const_pointer_cast<py::object>(hold(capsule)), shape, strides,
-                        dtype_of(*managed));
+  return Tensor::borrow(first, std::const_pointer_cast<py::object>(hold(capsule)), shape, strides, dtype_of(*managed));
 }
 
 }  // namespace shardsim::python

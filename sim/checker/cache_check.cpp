@@ -115,7 +115,10 @@ class KeyChecker {
     std::vector<Query> varied;
     if (slots.empty()) {
       if (in_cache_key(query.call.op(), position)) return varied;
+      Values tried = {query.call.value(position)};
       for (const Value& value : other_values(parameter, query.call.value(position), position, examples_)) {
+        if (std::find(tried.begin(), tried.end(), value) != tried.end()) continue;
+        tried.push_back(value);
         std::vector<TensorRef> tensors;
         collect_tensors(value, tensors);
         if (tensors.empty()) varied.push_back({query.call.with(position, value), query.mesh, query.placements});
@@ -146,7 +149,8 @@ class KeyChecker {
     return std::nullopt;
   }
 
-  static KeyFault fault_in(const Query& first, const Query& second, int position, const Answer& cached, const Answer& right) {
+  static KeyFault fault_in(const Query& first, const Query& second, int position, const Answer& cached,
+                           const Answer& right) {
     const std::string& name = first.call.op().schema.arguments[static_cast<size_t>(position)].name;
     return KeyFault{name, fmt::format("argument '{}' changes the answer, but is missing from the cache key\n"
                                       "after:    {}\nasked:    {}\ncached:   {}\nuncached: {}\n",

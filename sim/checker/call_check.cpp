@@ -146,12 +146,14 @@ class CallChecker {
   }
 
   /// Whole programs take several times as long as local calls.
-  SearchResult search_in(const Case& tested) {
-    return search(registry_, tested, random_.bits(), tested.run_program ? (options_.trials + 3) / 4 : options_.trials);
+  SearchResult search_in(const Case& tested, SharedDraws* shared = nullptr) {
+    if (tested.run_program) return search(registry_, tested, random_.bits(), (options_.trials + 3) / 4);
+    return search(registry_, tested, random_.bits(), options_.trials, shared);
   }
 
   void check_one_axis_rules(const Example& example, const Tensors& outputs, const Mesh& mesh) {
     const Query query = random_query(example, mesh);
+    SharedDraws shared{random_.bits()};
     for (const Rule& rule : runner_->propagator().one_axis_rules(query)) {
       Evidence& evidence = evidence_for(findings_.rules, to_string(rule));
       std::optional<Strategy> strategy = combine_rules(query, outputs, {rule});
@@ -160,15 +162,16 @@ class CallChecker {
         continue;
       }
       const Case tested = case_for(example, outputs, mesh, std::move(*strategy), base_.origin != Origin::decomposition);
-      evidence.add(tested, search_in(tested));
+      evidence.add(tested, search_in(tested, &shared));
     }
   }
 
   void check_candidates(const Example& example, const Tensors& outputs, const Mesh& mesh) {
+    SharedDraws shared{random_.bits()};
     for (const Decision& decision : candidates(runner_->propagator(), random_query(example, mesh), kCandidatesTried)) {
       const bool local = decision.route == Decision::Route::local;
       const Case tested = case_for(example, outputs, mesh, strategy_of(decision), local);
-      SearchResult result = search_in(tested);
+      SearchResult result = search_in(tested, &shared);
       const auto label = [&](size_t axis) {
         return to_string(axis < decision.rules.size() ? decision.rules[axis] : rule_on(tested.strategy, axis));
       };

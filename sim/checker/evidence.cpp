@@ -32,10 +32,11 @@ constexpr Trait kTraits[] = {
     {"only when operands differ in shape", [](const Case& tested) { return any_tensor(tested, has_other_shape); }},
 };
 
-uint32_t traits_of(const Case& tested) {
+/// A bit for each trait. Those that are `known` are not looked at, and count as shown.
+uint32_t traits_of(const Case& tested, uint32_t known = 0) {
   uint32_t traits = 0;
   for (size_t index = 0; index < std::size(kTraits); ++index) {
-    if (kTraits[index].shown_by(tested)) traits |= 1U << index;
+    if ((known >> index & 1U) != 0 || kTraits[index].shown_by(tested)) traits |= 1U << index;
   }
   return traits;
 }
@@ -89,7 +90,7 @@ void Evidence::add_contrast(const Case& tested, const SearchResult& result) {
   if (result.refutation) {
     in_all_failures_ &= traits_of(tested);
   } else if (result.judged > 0) {
-    missing_in_a_pass_ |= ~traits_of(tested);
+    missing_in_a_pass_ |= ~traits_of(tested, missing_in_a_pass_);
   }
 }
 

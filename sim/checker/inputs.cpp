@@ -176,7 +176,9 @@ class Splitter {
 
   void split_extreme(double value, double direction) {
     for (double& term : terms_) {
-      term = value + direction * std::abs(next_term() - (random_.chance() ? value : 0));
+      const double distance = next_term();
+      const double origins[] = {0, value};
+      term = value + direction * std::abs(distance - origins[random_.bits() >> 63]);
       term = held_as(std::clamp(term, bounds_.low, bounds_.high), dtype_);
     }
     terms_[owner_] = value;
@@ -184,9 +186,8 @@ class Splitter {
 
   void split_sum(double total) {
     double rest = total;
-    for (size_t i = 0; i < terms_.size(); ++i) {
-      if (i != owner_) rest -= terms_[i] = next_term();
-    }
+    // A branch on the owner, which is random, would be mispredicted.
+    for (size_t i = 0; i + 1 < terms_.size(); ++i) rest -= terms_[i + (i >= owner_ ? 1 : 0)] = next_term();
     terms_[owner_] = rest;
     const bool wraps = is_integer(dtype_) && !bounds_.narrowed;
     if (wraps || (fits(rest) && dtype_ != DType::float64) || (fits(rest) && sums_to(total))) return;
@@ -359,11 +360,12 @@ Tensor element_of(const Tensor& tensor, int64_t position) {
 bool all_finite(const Tensor& tensor) {
   if (tensor.defined() && is_complex(tensor.dtype())) return all_finite(as_real(tensor));
   if (!tensor.defined() || !is_floating(tensor.dtype())) return true;
-  const Tensor dense = tensor.dense(compute_dtype(tensor.dtype()));
+  const DType wide = compute_dtype(tensor.dtype());
+  if (tensor.dtype() != wide || !tensor.is_contiguous()) return all_finite(tensor.dense(wide));
   const auto holds_for = [&](const auto* elements) {
-    return std::all_of(elements, elements + dense.numel(), [](auto element) { return std::isfinite(element); });
+    return std::all_of(elements, elements + tensor.numel(), [](auto element) { return std::isfinite(element); });
   };
-  return dense.dtype() == DType::float32 ? holds_for(dense.data<float>()) : holds_for(dense.data<double>());
+  return wide == DType::float32 ? holds_for(tensor.data<float>()) : holds_for(tensor.data<double>());
 }
 
 }  // namespace shardsim

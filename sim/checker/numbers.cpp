@@ -49,6 +49,13 @@ Numbers::Numbers(Flavour flavour, DType dtype, const Bounds& bounds, const std::
     : flavour_(flavour), dtype_(dtype), bounds_(bounds), thresholds_(thresholds), random_(key) {
   constant_ = steps(-2, 2, 1);
   rarity_ = random_.chance() ? 0.2 : 0.02;
+  if (const std::optional<Grid> grid = grid_of(flavour)) {
+    grid_ = *grid;
+    const bool fits = bounds.contain(grid_.low * grid_.step) && bounds.contain(grid_.high * grid_.step);
+    // Half types have digits enough for all grids but one.
+    const bool has_digits = item_size(dtype) >= (flavour == Flavour::fine ? 4 : 2);
+    is_exact_ = fits && (is_floating(dtype) ? has_digits : is_integer(dtype) && grid_.step == 1);
+  }
   if (flavour < Flavour::one_magnitude) return;
   constexpr Flavour kScaled[] = {Flavour::fractions, Flavour::fractions, Flavour::positive, Flavour::negative};
   scaled_ = kScaled[draw_integer(random_, 0, std::ssize(kScaled) - 1)];
@@ -56,7 +63,7 @@ Numbers::Numbers(Flavour flavour, DType dtype, const Bounds& bounds, const std::
   exponent_ = draw_exponent();
 }
 
-[[gnu::flatten]] double Numbers::next() { return held(raw(flavour_)); }
+[[gnu::flatten]] double Numbers::next_of_any_flavour() { return held(raw(flavour_)); }
 
 [[gnu::flatten]] void Numbers::fill(std::span<double> values) {
   // A copy's state can stay in registers, since no store to `values` can change it.
@@ -81,26 +88,36 @@ double Numbers::raw(Flavour flavour) {
   return raw_near_one(scaled_) * power_of_two(exponent);
 }
 
-double Numbers::raw_near_one(Flavour flavour) {
+std::optional<Numbers::Grid> Numbers::grid_of(Flavour flavour) const {
   switch (flavour) {
+    case Flavour::fractions:
+      return Grid{-32, 32, 0.125};
     case Flavour::ties:
-      return steps(-2, 2, 1);
+      return Grid{-2, 2, 1};
+    case Flavour::positive:
+      return Grid{1, 32, 0.125};
+    case Flavour::negative:
+      return Grid{-32, -1, 0.125};
+    case Flavour::below_one:
+      return Grid{constant_ < 0 ? -15 : 1, 15, 0.0625};
+    case Flavour::from_one:
+      return Grid{4, 20, 0.25};
+    case Flavour::large:
+      return Grid{-48, 48, is_floating(dtype_) && item_size(dtype_) > 2 ? 0.75 : 0.25};
+    case Flavour::fine:
+      return Grid{-4096, 4096, 0x1p-11};
+    default:
+      return std::nullopt;
+  }
+}
+
+double Numbers::raw_near_one(Flavour flavour) {
+  if (const std::optional<Grid> grid = grid_of(flavour)) return steps(*grid);
+  switch (flavour) {
     case Flavour::mostly_zero:
       return random_.chance(rarity_) ? steps(-6, 6, 0.5) : 0;
     case Flavour::never_zero:
       return sign() * steps(1, 16, 0.25);
-    case Flavour::positive:
-      return steps(1, 32, 0.125);
-    case Flavour::negative:
-      return -steps(1, 32, 0.125);
-    case Flavour::below_one:
-      return steps(constant_ < 0 ? -15 : 1, 15, 0.0625);
-    case Flavour::from_one:
-      return steps(4, 20, 0.25);
-    case Flavour::large:
-      return steps(-48, 48, is_floating(dtype_) && item_size(dtype_) > 2 ? 0.75 : 0.25);
-    case Flavour::fine:
-      return steps(-4096, 4096, 0x1p-11);
     case Flavour::constant:
       return random_.chance(rarity_ / 2) ? steps(-2, 2, 1) : constant_;
     case Flavour::thresholds:
@@ -111,7 +128,7 @@ double Numbers::raw_near_one(Flavour flavour) {
     default:
       break;
   }
-  return steps(-32, 32, 0.125);
+  return steps(*grid_of(Flavour::fractions));
 }
 
 double Numbers::around(double threshold) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,9 +33,9 @@ enum class Flavour : uint8_t {
 Flavour draw_flavour(Random& random);
 Flavour draw_far_flavour(Random& random);
 
-/// `Random::integer`, inline so that a constant range needs no division.
+/// As `Random::integer`, but with no division, and only for a range far below 2^32.
 inline int64_t draw_integer(Random& random, int64_t low, int64_t high) {
-  return high <= low ? low : low + static_cast<int64_t>(random.bits() % static_cast<uint64_t>(high - low + 1));
+  return high <= low ? low : low + static_cast<int64_t>((random.bits() >> 32) * (high - low + 1) >> 32);
 }
 
 /// `value` rounded to the dtype.
@@ -46,12 +47,23 @@ class Numbers {
   /// `thresholds` must outlive the stream.
   Numbers(Flavour flavour, DType dtype, const Bounds& bounds, const std::vector<double>& thresholds, uint64_t key);
 
-  double next();
+  double next() { return is_exact_ ? steps(grid_) : next_of_any_flavour(); }
   void fill(std::span<double> values);
   /// The nearest number to `value` that the stream could give.
   double held(double value) const;
 
  private:
+  /// The multiples of `step`, from `low` to `high` times it.
+  struct Grid {
+    int low = 0;
+    int high = 0;
+    double step = 0;
+  };
+
+  /// None for a flavour whose numbers are not evenly spread.
+  std::optional<Grid> grid_of(Flavour flavour) const;
+  double next_of_any_flavour();
+  double steps(const Grid& grid) { return steps(grid.low, grid.high, grid.step); }
   double steps(int low, int high, double step) { return static_cast<double>(draw_integer(random_, low, high)) * step; }
   double sign() { return random_.chance() ? 1 : -1; }
   double draw_threshold() {
@@ -67,6 +79,9 @@ class Numbers {
   Bounds bounds_;
   const std::vector<double>& thresholds_;
   Random random_;
+  /// Whether the numbers are those of `grid_`, and the dtype holds them as they are.
+  bool is_exact_ = false;
+  Grid grid_;
   double constant_ = 0;
   double rarity_ = 0;
   /// For the flavours that scale another one.

@@ -95,16 +95,6 @@ bool may_raise_for_size(const Registry& registry, const Call& call) {
   }
 }
 
-/// Makes each pending input zero throughout, which chance alone would not do for a large one.
-void make_terms_cancel(const Case& tested, Inputs& inputs, uint64_t key) {
-  for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    const Tensor zeros = Tensor::zeros(inputs[slot][0].shape(), inputs[slot][0].dtype());
-    if (inputs[slot].size() == 1 || !in_domain(zeros, tested.example.domains[slot])) continue;
-    inputs[slot] = draw_terms(zeros, tested.mesh, tested.strategy.inputs[slot],
-                              bounds_of(tested.example, slot, tested.outputs), mix(key, slot));
-  }
-}
-
 /// Makes replicas that differ only in the signs of zeros the same.
 Tensors ignoring_signed_zeros(const TensorSpec& spec, Tensors pieces) {
   for (size_t rank = 0; rank < pieces.size(); ++rank) {
@@ -137,6 +127,30 @@ int first_twin(const Case& tested, int rank) {
     if (std::all_of(inputs.begin(), inputs.end(), replicates)) first = tested.mesh.peer(first, axis, 0);
   }
   return first;
+}
+
+Tensors draw_wholes(const Case& tested, uint64_t key) {
+  const bool far = tested.constants && unit_interval(mix(key, kRandomKey)) < kFarShare;
+  return far ? draw_far_values(tested.example, tested.outputs, *tested.constants, key)
+             : draw_values(tested.example, tested.outputs, key);
+}
+
+/// Terms that `cancel` make each pending input zero throughout, which chance alone would not do for a large one.
+Inputs split_into_terms(const Case& tested, const Tensors& values, uint64_t key, bool cancel = false) {
+  const Example& example = tested.example;
+  Inputs inputs(values.size());
+  for (size_t slot = 0; slot < values.size(); ++slot) {
+    const Placements& placements = tested.strategy.inputs[slot];
+    if (!has_partial(placements)) {
+      inputs[slot].push_back(values[slot]);
+      continue;
+    }
+    const Tensor zeros = cancel ? Tensor::zeros(values[slot].shape(), values[slot].dtype()) : Tensor();
+    inputs[slot] =
+        draw_terms(cancel && in_domain(zeros, example.domains[slot]) ? zeros : values[slot], tested.mesh, placements,
+                   bounds_of(example, slot, tested.outputs), mix(~key, hash_text(example.names[slot])));
+  }
+  return inputs;
 }
 
 }  // namespace
@@ -172,26 +186,10 @@ Example runnable(const Registry& registry, const Example& example) {
   return complete;
 }
 
-Inputs draw_inputs(const Case& tested, uint64_t key) {
-  const Example& example = tested.example;
-  const bool far = tested.constants && unit_interval(mix(key, kRandomKey)) < kFarShare;
-  Inputs inputs;
-  inputs.reserve(example.call.tensors().size());
-  for (Tensor& value : far ? draw_far_values(example, tested.outputs, *tested.constants, key)
-                           : draw_values(example, tested.outputs, key)) {
-    const size_t slot = inputs.size();
-    const Placements& placements = tested.strategy.inputs[slot];
-    if (!has_partial(placements)) {
-      inputs.emplace_back().push_back(std::move(value));
-      continue;
-    }
-    inputs.push_back(draw_terms(value, tested.mesh, placements, bounds_of(example, slot, tested.outputs),
-                                mix(~key, hash_text(example.names[slot]))));
-  }
-  return inputs;
-}
+Inputs draw_inputs(const Case& tested, uint64_t key) { return split_into_terms(tested, draw_wholes(tested, key), key); }
 
-Trial::Trial(const Registry& registry, const Case& tested, const Inputs& inputs) : registry_(registry), case_(tested) {
+Trial::Trial(const Registry& registry, const Case& tested, const Inputs& inputs, Draw* draw)
+    : registry_(registry), case_(tested) {
   Tensors values;
   values.reserve(inputs.size());
   pieces_.reserve(inputs.size());
@@ -207,9 +205,12 @@ Trial::Trial(const Registry& registry, const Case& tested, const Inputs& inputs)
     excuse_ = fmt::format("{} cannot be split so and keep its values", tested.example.names[slot]);
     return;
   }
+  // Terms need not add up to the value that they were split from.
+  const bool is_as_drawn = draw != nullptr && std::equal(values.begin(), values.end(), draw->values.begin(), identical);
   whole_call_ = tested.example.call.with_tensors(std::move(values));
   try {
-    want_ = evaluate(registry, whole_call_);
+    want_ = is_as_drawn && draw->want ? *draw->want : evaluate(registry, whole_call_);
+    if (is_as_drawn && !draw->want) draw->want = want_;
   } catch (const Refusal& refusal) {
     excuse_ = fmt::format("the unsharded call is refused ({})", refusal.what());
   }
@@ -263,29 +264,28 @@ Counterexample Trial::failing(FailureKind kind, std::string message) const {
 }
 
 std::optional<Counterexample> Trial::run_ranks(const std::vector<Placements>& output_placements) {
+  const bool is_pure = is_pure_kernel(whole_call_.op());
   std::vector<TensorSpec> specs;
   auto placements = output_placements.begin();
-  for (const Tensor& want : want_) {
-    const bool placed = want.defined() && placements != output_placements.end();
-    specs.push_back({placed ? meta_of(want, case_, specs.size()) : Tensor(), case_.mesh,
+  for (size_t output = 0; !is_pure && output < want_.size(); ++output) {
+    const bool placed = want_[output].defined() && placements != output_placements.end();
+    specs.push_back({placed ? meta_of(want_[output], case_, output) : Tensor(), case_.mesh,
                      placed ? *placements++ : replicated(case_.mesh)});
   }
   results_.assign(want_.size(), {});
-  output_placements_ = output_placements;
+  if (!is_pure) output_placements_ = output_placements;
   second_opinion_.reset();
   for (Tensors& results : results_) results.reserve(static_cast<size_t>(case_.mesh.size()));
   // As in a scenario, replicas with the same inputs share one run of a built-in kernel.
-  const bool shares_runs = !wide_case_ && is_pure_kernel(whole_call_.op());
+  const bool shares_runs = !wide_case_ && is_pure;
+  LocalCall local{whole_call_, case_.example.call, case_.mesh, case_.strategy.inputs, specs, 0};
   for (int rank = 0; rank < case_.mesh.size(); ++rank) {
     if (const int twin = shares_runs ? first_twin(case_, rank) : rank; twin < rank) {
       for (Tensors& results : results_) results.push_back(results[static_cast<size_t>(twin)]);
       continue;
     }
-    Tensors own;
-    own.reserve(pieces_.size());
-    for (const Tensors& pieces : pieces_) own.push_back(pieces[static_cast<size_t>(rank)]);
-    const LocalCall local{
-        whole_call_.with_tensors(std::move(own)), case_.example.call, case_.mesh, case_.strategy.inputs, specs, rank};
+    for (size_t slot = 0; slot < pieces_.size(); ++slot) local.call.set_tensor(slot, pieces_[slot][rank]);
+    local.rank = rank;
     try {
       Tensors outputs = watched([&] { return evaluate_local(registry_, local, case_.plain_kernel); }, local.call, rank);
       if (outputs.size() != want_.size()) refuse("it gives {} results, not {}", outputs.size(), want_.size());
@@ -376,13 +376,15 @@ std::optional<Counterexample> Trial::run() {
   return found;
 }
 
-SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials) {
+SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials, SharedDraws* shared) {
   constexpr int64_t kFewestTrials = 8;
   constexpr int kDrawsForEachTrial = 4;
   constexpr int kSpareDraws = 16;
   constexpr int kDrawsThatCancel[] = {3, 6};
   // A rank's call costs about as much as this many elements.
   constexpr int64_t kCallCost = 64;
+  // Larger draws are not kept.
+  constexpr int64_t kMostShared = 1 << 16;
   const int64_t elements = elements_on_all_ranks(tested);
   check_size(elements);
   const int64_t affordable = kMostElements / 4 / (elements + kCallCost * tested.mesh.size());
@@ -390,11 +392,15 @@ SearchResult search(const Registry& registry, const Case& tested, uint64_t key, 
 
   SearchResult result;
   for (int draw = 0; result.judged < wanted && draw < wanted * kDrawsForEachTrial + kSpareDraws; ++draw) {
-    Inputs inputs = draw_inputs(tested, mix(key, static_cast<uint64_t>(draw)));
-    if (tested.constants && std::count(std::begin(kDrawsThatCancel), std::end(kDrawsThatCancel), draw) > 0) {
-      make_terms_cancel(tested, inputs, mix(~key, static_cast<uint64_t>(draw)));
-    }
-    Trial trial(registry, tested, inputs);
+    const auto index = static_cast<size_t>(draw);
+    const bool is_shared = shared != nullptr && elements <= kMostShared;
+    if (is_shared && index == shared->drawn.size())
+      shared->drawn.push_back({draw_wholes(tested, mix(shared->key, index))});
+    Draw own{is_shared ? Tensors() : draw_wholes(tested, mix(key, index))};
+    Draw& drawn = is_shared ? shared->drawn[index] : own;
+    const bool cancels = tested.constants && std::ranges::count(kDrawsThatCancel, draw) > 0;
+    Inputs inputs = split_into_terms(tested, drawn.values, mix(key, index), cancels);
+    Trial trial(registry, tested, inputs, is_shared ? &drawn : nullptr);
     std::optional<Counterexample> found = trial.excuse().empty() ? trial.run() : std::nullopt;
     if (!trial.excuse().empty()) {
       result.excuse = trial.excuse();

@@ -47,10 +47,23 @@ using Inputs = std::vector<Terms>;
 
 Inputs draw_inputs(const Case& tested, uint64_t key);
 
+/// Whole inputs, and once a trial has run the call on them, its results.
+struct Draw {
+  Tensors values;
+  std::optional<Tensors> want = {};
+};
+
+/// The draws that several claims about one call share. Each claim still cuts them, and splits them into terms, anew.
+struct SharedDraws {
+  uint64_t key = 0;
+  std::vector<Draw> drawn = {};
+};
+
 /// One set of inputs, with its unsharded result.
 class Trial {
  public:
-  Trial(const Registry& registry, const Case& tested, const Inputs& inputs);
+  /// `draw` is the one that the inputs were made from.
+  Trial(const Registry& registry, const Case& tested, const Inputs& inputs, Draw* draw = nullptr);
 
   /// Why these inputs say nothing about the claim; empty if they do. Running the ranks may give a reason too.
   const std::string& excuse() const { return excuse_; }
@@ -97,6 +110,7 @@ class Trial {
   Tensors want_;
   /// By output, then by rank.
   std::vector<Tensors> results_;
+  /// Kept only for a local step, which is told them.
   std::vector<Placements> output_placements_;
   mutable std::optional<std::shared_ptr<const Trial>> second_opinion_;
 
@@ -123,7 +137,8 @@ struct SearchResult {
 };
 
 /// Draws inputs until one refutes the claim or `trials` of them were judged; fewer for large tensors.
-SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials);
+SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials,
+                    SharedDraws* shared = nullptr);
 
 /// Axis sizes that cut unequally those dims of the inputs which all small meshes divide.
 std::vector<int> sizes_that_do_not_divide(const Example& example);

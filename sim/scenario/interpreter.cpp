@@ -6,12 +6,6 @@
 namespace shardsim {
 namespace {
 
-std::vector<TensorRef> tensors_in(const Value& value) {
-  std::vector<TensorRef> tensors;
-  collect_tensors(value, tensors);
-  return tensors;
-}
-
 /// Names may hold lists, and a list of such names would let each line double a value's size.
 void check_flat(const Value& item) {
   if (item.is_list()) refuse("a list cannot hold a name that is bound to a list");
@@ -90,25 +84,30 @@ Value Interpreter::evaluate(const Expression& expression, Values& results, bool 
 
 void Interpreter::hold(const Value& value) {
   if (releases_ == Releases::no) return;
-  for (const TensorRef tensor : tensors_in(value)) ++holders_[tensor.id];
+  if (value.is_tensor()) ++holders_[value.tensor().id];
+  if (!value.is_list()) return;
+  for (const Value& item : value.items()) hold(item);
 }
 
 void Interpreter::let_go(const Value& value) {
   if (releases_ == Releases::no) return;
-  for (const TensorRef tensor : tensors_in(value)) {
-    if (--holders_[tensor.id] > 0) continue;
-    holders_.erase(tensor.id);
-    tracer_.release(tensor);
+  if (value.is_tensor() && --holders_[value.tensor().id] <= 0) {
+    holders_.erase(value.tensor().id);
+    tracer_.release(value.tensor());
   }
+  if (!value.is_list()) return;
+  for (const Value& item : value.items()) let_go(item);
 }
 
 std::vector<std::vector<std::string>> last_uses(const Program& program, const std::vector<std::string>& kept) {
   std::vector<std::vector<std::string>> unused(program.size());
   std::unordered_set<std::string> needed(kept.begin(), kept.end());
+  std::vector<std::string> read;
+  std::vector<std::string> touched;
   for (size_t index = program.size(); index-- > 0;) {
     const Line& line = program[index];
-    std::vector<std::string> read;
-    std::vector<std::string> touched;
+    read.clear();
+    touched.clear();
     for (const Statement* statement : statements_of(line)) {
       collect_names(statement->value, read);
       touched.insert(touched.end(), statement->targets.begin(), statement->targets.end());

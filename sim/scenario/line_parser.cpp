@@ -364,6 +364,7 @@ class LineParser {
     Expression call;
     call.kind = Expression::Kind::call;
     call.name = op;
+    call.operands.reserve(2);
     each_item(")", [&] {
       if (const std::string_view word = keyword(); !word.empty()) {
         call.keywords.emplace_back(word);

@@ -27,6 +27,7 @@ const Statement* Line::statement_for(int rank) const {
 
 Program parse_program(const std::vector<std::string>& lines, Returns returns, const std::vector<int>& file_lines) {
   Program program;
+  program.reserve(lines.size());
   for (size_t index = 0; index < lines.size(); ++index) {
     const int number = static_cast<int>(index) + 1;
     const int file_line = index < file_lines.size() ? file_lines[index] : 0;

@@ -158,6 +158,7 @@ Assembled assemble(const TensorSpec& spec, const Tensors& pieces) {
   const bool is_product = pending && has_pending_product(spec.placements);
   const auto part_of = [&](int first) {
     if (!pending) return Assembled{pieces[first]};
+    if (spec.mesh.ndim() == 1 && spec.mesh.size() == std::ssize(pieces)) return reduce_contributions(spec, pieces);
     const std::vector<int> holders = ranks_along(spec, Placement::Kind::partial, first);
     Tensors contributions;
     contributions.reserve(holders.size());

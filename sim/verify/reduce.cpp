@@ -61,9 +61,13 @@ void add_contributions(const Tensors& dense, double divisor, T* value, T* magnit
 }
 
 Assembled add_floats(const Tensors& contributions, DType wide, double divisor) {
-  Tensors dense;
-  dense.reserve(contributions.size());
-  for (const Tensor& contribution : contributions) dense.push_back(contribution.dense(wide));
+  const auto is_dense = [&](const Tensor& tensor) { return tensor.dtype() == wide && tensor.is_contiguous(); };
+  Tensors copies;
+  if (!std::all_of(contributions.begin(), contributions.end(), is_dense)) {
+    copies.reserve(contributions.size());
+    for (const Tensor& contribution : contributions) copies.push_back(contribution.dense(wide));
+  }
+  const Tensors& dense = copies.empty() ? contributions : copies;
   Assembled sum{Tensor::empty(dense[0].shape(), wide), Tensor::empty(dense[0].shape(), wide)};
   if (wide == DType::float32) {
     add_contributions(dense, divisor, sum.value.data<float>(), sum.magnitude.data<float>());
@@ -97,8 +101,9 @@ Tensor fold(const Tensors& contributions, DType wide, T start, Combine combine) 
   return result;
 }
 
-double larger(double a, double b) { return std::isnan(b) || b > a ? b : a; }
-double smaller(double a, double b) { return std::isnan(b) || b < a ? b : a; }
+// Objects and not functions, so that the loops that take them have them inline.
+constexpr auto larger = [](double a, double b) { return std::isnan(b) || b > a ? b : a; };
+constexpr auto smaller = [](double a, double b) { return std::isnan(b) || b < a ? b : a; };
 
 Tensor norm_of(const Tensors& contributions, double order) {
   const auto fold_sizes = [&](double start, auto combine) {
@@ -172,8 +177,9 @@ Assembled reduce_contributions(const TensorSpec& spec, const Tensors& contributi
     return {as_complex(sum.value), as_complex(sum.magnitude), true};
   }
   if (is_floating(dtype)) {
-    const Assembled wide = reduce_floats(contributions, pending, compute_dtype(dtype));
-    return {wide.value.to(dtype), wide.magnitude, true};
+    Assembled wide = reduce_floats(contributions, pending, compute_dtype(dtype));
+    return {wide.value.dtype() == dtype ? std::move(wide.value) : wide.value.to(dtype), std::move(wide.magnitude),
+            true};
   }
   if (pending.divisor == 1 && pending.reduction != Reduction::norm) {
     return {reduce_integers(contributions, pending.reduction).to(dtype), {}, true};
