@@ -124,15 +124,22 @@ class Splitter {
 
   size_t count() const { return terms_.size(); }
 
+  /// One term of ordinary size would widen the tolerance of all elements of a tiny tensor, so most such get none.
+  void foresee(const std::vector<double>& values) {
+    double largest = 0;
+    for (const double value : values) largest = std::max(largest, std::abs(value));
+    if (largest > 0 && largest < kTiny && random_.chance(0.7)) usual_scale_ = scale_of(largest);
+  }
+
   const std::vector<double>& split(double value) {
     owner_ = static_cast<size_t>(fixed_owner_ >= 0 ? fixed_owner_ : draw_integer(random_, 0, std::ssize(terms_) - 1));
     const Reduction reduction = pending_.reduction;
     const bool is_and = reduction == Reduction::min || reduction == Reduction::product;
     // Terms of ordinary size would vanish beside a large value, and drown a small one.
     const bool in_proportion = value != 0 && std::isfinite(value) &&
-                               (std::abs(value) >= 0x1p7 || std::abs(value) < 0x1p-6) &&
+                               (std::abs(value) >= 0x1p7 || std::abs(value) < kTiny) &&
                                (is_floating(dtype_) || dtype_ == DType::int64) && random_.chance(0.8);
-    scale_ = in_proportion ? std::ldexp(1.0, std::ilogb(value) - 1) : 1;
+    scale_ = in_proportion ? scale_of(value) : usual_scale_;
     if (is_bitwise(reduction)) {
       split_bits(static_cast<int64_t>(value));
     } else if (dtype_ == DType::boolean || reduction == Reduction::max || reduction == Reduction::min) {
@@ -148,6 +155,10 @@ class Splitter {
   }
 
  private:
+  static constexpr double kTiny = 0x1p-6;
+
+  static double scale_of(double value) { return std::ldexp(1.0, std::ilogb(value) - 1); }
+
   bool fits(double term) const { return bounds_.contain(term) && held_as(term, dtype_) == term; }
 
   double next_term() { return scale_ == 1 ? numbers_.next() : numbers_.held(numbers_.next() * scale_); }
@@ -243,6 +254,7 @@ class Splitter {
   Numbers numbers_;
   Placement pending_;
   double divisor_ = 1;
+  double usual_scale_ = 1;
   double scale_ = 1;
   int64_t fixed_owner_ = -1;
   size_t owner_ = 0;
@@ -309,6 +321,7 @@ Terms draw_terms(const Tensor& value, const Mesh& mesh, const Placements& placem
   Splitter splitter(value.dtype(), mesh, placements, bounds, key);
   if (splitter.count() == 1) return {value};
   const std::vector<double> elements = value.to_doubles();
+  splitter.foresee(elements);
   std::vector<double> columns(splitter.count() * elements.size());
   for (size_t i = 0; i < elements.size(); ++i) {
     const std::vector<double>& split = splitter.split(elements[i]);

@@ -44,7 +44,7 @@ int64_t elements_on_all_ranks(const Case& tested) {
     auto placements = lists.begin();
     for (const Tensor& tensor : tensors) {
       if (!tensor.defined()) continue;
-      int64_t elements = elements_of({tensor});
+      int64_t elements = std::min(tensor.numel(), kMostElements + 1);
       for (int axis = 0; axis < mesh.ndim(); ++axis) {
         const auto cuts = [&](const Placements& list) { return list[static_cast<size_t>(axis)].is_shard(); };
         const bool is_cut =
@@ -340,6 +340,7 @@ std::optional<Counterexample> Trial::judge_in_own_dtypes(size_t output, const Pl
   if (misfit) return wrong(misfit->kind, misfit->message, {});
 
   const Assembled got = assemble(spec, pieces);
+  if (identical(got.value, want)) return std::nullopt;
   const Assembled judged{where_it_counts(got.value, want), got.magnitude, got.was_pending};
   auto difference = compare_output(registry_, whole_call_, assembled_, static_cast<int>(output), judged, want);
   if (!difference || overflowed(pieces, placements, *difference)) return std::nullopt;

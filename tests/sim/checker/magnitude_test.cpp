@@ -56,6 +56,14 @@ TEST(Magnitudes, ConstantsOfAnySizeRefuteWrongRules) {
              Verdict::refuted);
 }
 
+TEST(Magnitudes, ATinyThresholdIsFoundUnderEverySeed) {
+  const std::string text =
+      "ops: [{schema: 'my::f(Tensor a) -> Tensor', body: 'return where(gt(abs(a), 1e-7), a, zeros_like(a))'}]\n"
+      "tensors: {a: {shape: [6, 6]}}\ncall: my.f(a)";
+  for (uint64_t seed = 0; seed < 50; ++seed)
+    EXPECT_EQ(to_string(verdict_on(text, "P(sum) -> P(sum)", seed)), "refuted") << "seed " << seed;
+}
+
 TEST(Magnitudes, RoundingOverflowAndCancellationRefuteNothing) {
   expect_all({{"mul(a, 1e30)", "float32", "P(sum) -> P(sum)"},
               {"mul(a, 1e300)", "float64", "P(sum) -> P(sum)"},
