@@ -49,7 +49,11 @@ bool Trial::is_all_finite(size_t output) const {
 }
 
 bool Trial::needs_second_opinion(size_t output) const {
-  return has_body(whole_call_.op()) || !is_all_finite(output) || is_far_from_one();
+  // Below this size each rank's rounding no longer shrinks with its piece.
+  const double least = smallest_normal(want_[output].dtype());
+  const auto underflows = [&](double size) { return size > 0 && size < least; };
+  return has_body(whole_call_.op()) || !is_all_finite(output) || is_far_from_one() ||
+         any_size(results_[output], underflows) || any_size({want_[output]}, underflows);
 }
 
 Tensors Trial::watched(FunctionRef<Tensors()> kernel, const Call& call, int rank) {

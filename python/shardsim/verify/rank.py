@@ -40,6 +40,7 @@ _LAUNCHER_VARIABLES = ("OMPI_", "PMIX_", "PMI_")
 def _become_own_process(link: _engine.Link, scratch: Path) -> None:
     """Undoes what the rank has inherited and a new interpreter would not have."""
     gc.enable()
+    torch.set_num_threads(1)  # PyTorch makes its pool anew after a fork, and fails if several threads are first to.
     atexit._clear()
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -64,6 +64,13 @@ TEST(Magnitudes, ATinyThresholdIsFoundUnderEverySeed) {
     EXPECT_EQ(to_string(verdict_on(text, "P(sum) -> P(sum)", seed)), "refuted") << "seed " << seed;
 }
 
+TEST(Magnitudes, UnderflowOnManyRanksRefutesNothing) {
+  const std::string text =
+      "mesh: [1024]\ntensors: {a: &t {shape: [4, 1], dtype: float16, range: [-0.001, 0.001]}, b: *t}\ncall: mul(a, b)";
+  for (const uint64_t seed : {29, 39, 79}) EXPECT_EQ(to_string(verdict_on(text, "P(sum), R -> P(sum)", seed)), "holds");
+  EXPECT_EQ(to_string(verdict_on(text, "P(sum), P(sum) -> P(sum)", 0)), "refuted");
+}
+
 TEST(Magnitudes, RoundingOverflowAndCancellationRefuteNothing) {
   expect_all({{"mul(a, 1e30)", "float32", "P(sum) -> P(sum)"},
               {"mul(a, 1e300)", "float64", "P(sum) -> P(sum)"},
