@@ -135,7 +135,8 @@ double Numbers::around(double threshold) {
   if (random_.chance(0.25)) threshold = -threshold;
   if (random_.chance(0.3)) return threshold;
   // Some streams keep to the size of their thresholds, which numbers near one would drown.
-  if (constant_ < 2 && random_.chance(0.3)) return threshold + steps(-2, 2, is_floating(dtype_) && constant_ < 0 ? 0.125 : 1);
+  if (constant_ < 2 && random_.chance(0.3))
+    return threshold + steps(-2, 2, is_floating(dtype_) && constant_ < 0 ? 0.125 : 1);
   return threshold * (random_.chance() ? 1 + steps(-2, 2, 0.125) : steps(-8, 12, 0.25));
 }
 

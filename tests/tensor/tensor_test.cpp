@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include <cmath>
 
 #include "tensor/element.hpp"
@@ -173,6 +175,21 @@ TEST(Layouts, PiecesTileTheTensorAndBoundsAreExact) {
     const SizeBounds bounds = local_size_bounds(whole.size(0), 0, mesh, placements);
     ASSERT_TRUE(identical(rebuilt, whole) && elements == whole.numel()) << to_string(placements);
     ASSERT_TRUE(bounds.smallest == seen.smallest && bounds.largest == seen.largest) << to_string(placements);
+  }
+}
+
+TEST(Tensor, KeepsItsValuesWhileDeadTensorsAreReused) {
+  for (const int64_t length : {1, 8, 9, 16, 17, 128, 129}) {
+    Tensors kept;
+    std::thread([&] {
+      kept.push_back(Tensor::iota({length}));
+      kept.push_back(Tensor::iota({1, length}).select(0, 0));
+    }).join();
+    kept.push_back(Tensor::iota({length, 1}).reshape({length}));
+    for (int round = 0; round < 300; ++round) kept.push_back(Tensor::full({length}, -1, DType::int64));
+    kept.resize(3);
+    EXPECT_TRUE(Tensor::meta({length}, DType::int64).is_meta());
+    for (const Tensor& tensor : kept) EXPECT_TRUE(identical(tensor, Tensor::iota({length}))) << length;
   }
 }
 
