@@ -171,3 +171,16 @@ def test_the_page_marks_where_the_error_enters_and_keeps_names_as_text():
     up, stem, head = html.split("<details")[1:]
     assert ("enters here" in up, "spoiled" in up, "S(0)" in up) == (True, False, True)
     assert ("&lt;b&gt;" in stem, "spoiled" in stem, "spoiled" in head) == (True, True, False)
+
+
+def test_threads_may_begin_to_compute_together():
+    Path("script.py").write_text(
+        f"{START}import threading, concurrent.futures\n"
+        "start, ones = threading.Barrier(8), torch.ones(100_000)\n"
+        "list(concurrent.futures.ThreadPoolExecutor(8).map(lambda _: (start.wait(), ones.sum()), range(8)))\n"
+    )
+    # The race is narrow, so it takes many ranks to show.
+    words = [sys.executable, "-m", "shardsim", "verify", "-n", "128", "--no-reference", "script.py"]
+    environment = os.environ | {"PYTHONPATH": str(Path(shardsim.__file__).parent.parent)}
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout

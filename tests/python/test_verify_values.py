@@ -173,7 +173,9 @@ def test_twin_runs_only_to_measure_a_tolerance_or_to_keep_up(touchy_from, steps,
     assert sorted(map(int, step_log.read_text().split())) == sorted([*range(1, steps + 1)] * runs)
 
 
-@pytest.mark.parametrize("launch", ["3 doubled", "6 doubled", "3 doubled crash-later", "1 doubled crash-later slow-reference"])
+@pytest.mark.parametrize(
+    "launch", ["3 doubled", "6 doubled", "3 doubled crash-later", "1 doubled crash-later slow-reference"]
+)
 def test_fault_is_found_by_a_twin_that_starts_late(launch, step_log):
     failure = verify(f"2 touchy {launch}", "--reference-ranks", "1", "--steps", "0").failure
     assert (failure.kind, failure.step, failure.cause) == ("wrong-result", int(launch[0]), "scaled")

@@ -115,7 +115,7 @@ class Judge(Protocol):
         """Whether the finding is final, so that the launches may be ended."""
 
     def awaits_reference(self) -> bool:
-        """Whether a step has yet to be compared, for which the reference runs on even if the launch has crashed since."""
+        """Whether a step has yet to be compared. The reference then runs on, even if the launch has crashed since."""
 
     def verdict(self) -> Verdict:
         """Called once, also after a disagreement or a crash."""

@@ -12,7 +12,20 @@ from .. import _engine
 from .holdings import Holding, Records
 from .linking import Link, Linker
 from .progress import roundoff_of
-from .values import LEAST_NUDGE, Mismatch, Piece, Sites, Target, Tolerance, as_engine, as_torch, largest, size_of, tile, widened
+from .values import (
+    LEAST_NUDGE,
+    Mismatch,
+    Piece,
+    Sites,
+    Target,
+    Tolerance,
+    as_engine,
+    as_torch,
+    largest,
+    size_of,
+    tile,
+    widened,
+)
 
 _MOST_SHARES = 16
 _LONG_SUM = 1 << 14
@@ -109,7 +122,9 @@ class Updates:
         other.clip_rounding, other._squares = self.clip_rounding, dict(self._squares)
         return other
 
-    def compare(self, links: list[Link], twin: Records | None, roundoff: float, update_roundoff: float) -> list[Outcome]:
+    def compare(
+        self, links: list[Link], twin: Records | None, roundoff: float, update_roundoff: float
+    ) -> list[Outcome]:
         """Without the twin's weights, tolerances are their least."""
         gradients = (link.counterpart.value("gradient") for link in links)
         # A gradient that should be zero is all rounding, of terms as large as the other gradients.
