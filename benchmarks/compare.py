@@ -115,8 +115,11 @@ def compare_with_peer(builds: Builds, inputs: Path, python: str | None, scratch:
             theirs.reported_seconds() if theirs else None,
         )
 
+    # One run of the peer varies by more than the two differ, so it runs before and after ours.
+    plains = [peer("unsharded", models, "--filter", "llama wide") for _ in range(3)]
     ours = builds.measure("llama wide", ["run", models, "--filter", "llama wide"], 7)
-    plain = peer("unsharded", models, "--filter", "llama wide")
+    plains += [peer("unsharded", models, "--filter", "llama wide") for _ in range(2)]
+    plain = sorted(filter(None, plains), key=Measurement.reported_seconds)[2] if python else None
     times = (
         [duration(plain.reported_seconds()), f"{ours.seconds / plain.reported_seconds():.2f} times its time"]
         if plain
