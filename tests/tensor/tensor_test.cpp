@@ -2,9 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include <thread>
-
 #include <cmath>
+#include <thread>
 
 #include "tensor/element.hpp"
 #include "tensor/error.hpp"
