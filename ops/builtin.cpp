@@ -7,15 +7,16 @@ namespace shardsim {
 const Registry& builtin_ops() {
   // Never destroyed: freeing hundreds of ops would only delay the exit.
   static const Registry* const registry = [] {
-    auto* filled = new Registry;
-    ops::register_math(*filled);
-    ops::register_structure(*filled);
-    ops::register_nn(*filled);
-    ops::register_decomposed(*filled);
-    ops::declare_relatives(*filled);
-    filled->derive_variants();
-    filled->mark_built_in();
-    return filled;
+    auto* bases = new Registry;
+    ops::register_math(*bases);
+    ops::register_structure(*bases);
+    ops::register_nn(*bases);
+    ops::register_decomposed(*bases);
+    bases->mark_built_in();
+    // More than half of all overloads are relatives, and a run uses few.
+    auto* all = new Registry(bases);
+    ops::declare_relatives_on_demand(*all);
+    return all;
   }();
   return *registry;
 }

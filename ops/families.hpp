@@ -14,5 +14,7 @@ void register_nn(Registry& registry);
 void register_decomposed(Registry& registry);
 /// Declares the schemas of ATen's in-place, `out=`, functional and foreach relatives.
 void declare_relatives(Registry& registry);
+/// The same for the ops of the registry's parent, each family when it is first asked for.
+void declare_relatives_on_demand(Registry& registry);
 
 }  // namespace shardsim::ops

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ops/families.hpp"
+#include "tensor/function_ref.hpp"
 
 // ATen's relatives of the built-in ops. Their schemas follow from those of their bases, so the tables here
 // hold only which relatives exist, and where their names are irregular.
@@ -164,15 +166,19 @@ void declare_in_place(Registry& registry, const Schema& base) {
       fmt::format("{}Tensor(a!){}) -> Tensor(a!)", head(base.name + '_', overload), after_first_type(base)));
 }
 
+/// The `out=` form of `copy_` is `copy.out`, and does not write `self`.
+std::string out_family(std::string_view base) {
+  return std::string(base.substr(0, base.size() - (base.ends_with('_') ? 1 : 0)));
+}
+
 void declare_out(Registry& registry, const Schema& base) {
   const Irregular* irregular = find_irregular(kIrregularOut, base);
   const std::string regular = base.overload == "default" ? "out" : base.overload + "_out";
   const std::string_view overload = irregular ? irregular->overload : regular;
   if (overload == kNone) return;
 
-  // The `out=` form of `copy_` is `copy.out`, and does not write `self`.
   const bool in_place = base.name.ends_with('_');
-  std::string text = head(in_place ? base.name.substr(0, base.name.size() - 1) : base.name, overload);
+  std::string text = head(out_family(base.name), overload);
   text += in_place ? fmt::format("Tensor{}", after_first_type(base)) : std::string(argument_text(base));
   if (!base.arguments.back().keyword_only) text += ", *";
 
@@ -192,40 +198,62 @@ void declare_out(Registry& registry, const Schema& base) {
   registry.declare(text + ") -> " + (base.results.size() == 1 ? results : "(" + results + ")"));
 }
 
-void declare_foreach(Registry& registry) {
-  for (const Foreach& entry : kForeach) {
-    for (const std::string_view base : words(entry.names)) {
-      const std::string name = fmt::format("_foreach_{}", base);
-      registry.declare(fmt::format("{}Tensor[] self{}) -> Tensor[]", head(name, entry.overload), entry.arguments));
-      if (!entry.in_place_too) continue;
-      registry.declare(fmt::format("{}Tensor(a!)[] self{}) -> ()", head(name + '_', entry.overload), entry.arguments));
-    }
-  }
-  registry.declare("aten::_foreach_pow.ScalarAndTensor(Scalar self, Tensor[] exponent) -> Tensor[]");
+void declare_foreach(Registry& registry, const Foreach& entry, std::string_view base, bool in_place) {
+  const std::string start = head(fmt::format("_foreach_{}{}", base, in_place ? "_" : ""), entry.overload);
+  registry.declare(in_place ? fmt::format("{}Tensor(a!)[] self{}) -> ()", start, entry.arguments)
+                            : fmt::format("{}Tensor[] self{}) -> Tensor[]", start, entry.arguments));
 }
 
-void for_each_base(Registry& registry, std::string_view names, void (*declare)(Registry&, const Schema&)) {
-  for (const std::string_view name : words(names)) {
-    if (!registry.knows(name)) continue;
+using Declaration = std::function<void(Registry&)>;
+
+Declaration for_each_base(std::string_view name, void (*declare)(Registry&, const Schema&)) {
+  return [=](Registry& registry) {
+    if (!registry.knows(name)) return;
     for (const Op* base : registry.overloads(name)) {
       const std::vector<Parameter>& arguments = base->schema.arguments;
       if (!arguments.back().written || !arguments.back().keyword_only) declare(registry, base->schema);
     }
+  };
+}
+
+/// Calls `visit` with the name of a family, and with what declares some of its relatives.
+void list_relatives(FunctionRef<void(std::string, Declaration)> visit) {
+  for (const std::string_view names : {kInPlaceAndOut, kInPlaceOnly}) {
+    for (const std::string_view name : words(names))
+      visit(std::string(name) + '_', for_each_base(name, declare_in_place));
   }
+  for (const std::string_view names : {kInPlaceAndOut, kOutOnly}) {
+    for (const std::string_view name : words(names)) visit(out_family(name), for_each_base(name, declare_out));
+  }
+  for (const Foreach& entry : kForeach) {
+    for (const std::string_view base : words(entry.names)) {
+      const std::string family = "_foreach_" + std::string(base);
+      visit(family, [&entry, base](Registry& registry) { declare_foreach(registry, entry, base, false); });
+      if (!entry.in_place_too) continue;
+      visit(family + '_', [&entry, base](Registry& registry) { declare_foreach(registry, entry, base, true); });
+    }
+  }
+  visit("_foreach_pow", [](Registry& registry) {
+    registry.declare("aten::_foreach_pow.ScalarAndTensor(Scalar self, Tensor[] exponent) -> Tensor[]");
+  });
+  visit("_native_batch_norm_legit_functional", [](Registry& registry) {
+    registry.declare(
+        "aten::_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, "
+        "Tensor running_var, bool training, float momentum, float eps) -> "
+        "(Tensor, Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)");
+  });
 }
 
 }  // namespace
 
 void declare_relatives(Registry& registry) {
-  for_each_base(registry, kInPlaceAndOut, declare_in_place);
-  for_each_base(registry, kInPlaceOnly, declare_in_place);
-  for_each_base(registry, kInPlaceAndOut, declare_out);
-  for_each_base(registry, kOutOnly, declare_out);
-  declare_foreach(registry);
-  registry.declare(
-      "aten::_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, "
-      "Tensor running_var, bool training, float momentum, float eps) -> "
-      "(Tensor, Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)");
+  list_relatives([&](const std::string& /*family*/, const Declaration& declare) { declare(registry); });
+}
+
+void declare_relatives_on_demand(Registry& registry) {
+  list_relatives([&](std::string family, Declaration declare) {
+    registry.declare_on_demand(std::move(family), std::move(declare));
+  });
 }
 
 }  // namespace shardsim::ops

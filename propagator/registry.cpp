@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <deque>
+#include <mutex>
 #include <unordered_map>
 
 #include "propagator/arguments.hpp"
 #include "propagator/checked_kernel.hpp"
 #include "propagator/evaluate.hpp"
 #include "propagator/variants.hpp"
+#include "tensor/function_ref.hpp"
 #include "tensor/suggest.hpp"
 
 namespace shardsim {
@@ -19,6 +21,9 @@ struct NameHash {
   using is_transparent = void;
   size_t operator()(std::string_view name) const { return std::hash<std::string_view>()(name); }
 };
+
+template <class T>
+using ByName = std::unordered_map<std::string, T, NameHash, std::equal_to<>>;
 
 /// Names are filed without `aten.`, which programs may leave out.
 std::string_view filed_name(std::string_view name) {
@@ -65,11 +70,19 @@ void detach(Op& copy, const Op& variant, const Registry& registry) {
 }  // namespace
 
 struct Registry::Impl {
+  struct LateFamily {
+    std::vector<std::function<void(Registry&)>> declarations;
+    std::once_flag once;
+    std::unique_ptr<Registry> variants;
+  };
+
   const Impl* parent = nullptr;
   /// Every op made here. One that was replaced stays, since calls and variants may point to it.
   std::deque<Op> owned;
   /// By family name and by full name. An entry hides the parent's.
-  std::unordered_map<std::string, Overloads, NameHash, std::equal_to<>> by_name;
+  ByName<Overloads> by_name;
+  /// Each is made in a registry of its own, so that no map changes while other threads read it.
+  mutable ByName<LateFamily> late;
   /// Declared schemas for which no base has been found.
   std::deque<Schema> declared;
 
@@ -83,7 +96,24 @@ struct Registry::Impl {
   const Overloads* lookup_filed(std::string_view name) const {
     const auto found = by_name.find(name);
     if (found != by_name.end()) return &found->second;
-    return parent ? parent->lookup_filed(name) : nullptr;
+    if (parent == nullptr) return nullptr;
+    const Overloads* inherited = parent->lookup_filed(name);
+    const size_t dot = name.find('.');
+    // A late family adds overloads, and changes none.
+    if (inherited != nullptr && dot != std::string_view::npos) return inherited;
+    const auto family = late.find(name.substr(0, dot));
+    return family == late.end() ? inherited : made(family->second).lookup_filed(name);
+  }
+
+  const Impl& made(LateFamily& family) const {
+    std::call_once(family.once, [&] {
+      family.variants = std::make_unique<Registry>();
+      family.variants->impl_->parent = parent;
+      for (const auto& declare : family.declarations) declare(*family.variants);
+      family.variants->derive_variants();
+      family.variants->mark_built_in();
+    });
+    return *family.variants->impl_;
   }
 
   const Overloads& require(std::string_view name) const {
@@ -116,14 +146,23 @@ struct Registry::Impl {
 
   bool is_visible(const Op& op) const { return lookup(op.name)->front() == &op; }
 
-  Overloads visible() const {
-    Overloads all;
-    for (const Impl* level = this; level != nullptr; level = level->parent) {
-      for (const Op& op : level->owned) {
-        if (is_visible(op)) all.push_back(&op);
+  Overloads visible(FunctionRef<bool(const Op&)> test, bool makes_late_families = true) const {
+    Overloads found;
+    const auto search = [&](const Impl& holder) {
+      for (const Op& op : holder.owned) {
+        if (test(op) && is_visible(op)) found.push_back(&op);
       }
+    };
+    for (const Impl* level = this; level != nullptr; level = level->parent) {
+      search(*level);
+      if (!makes_late_families) continue;
+      for (auto& [name, family] : level->late) search(level->made(family));
     }
-    return all;
+    return found;
+  }
+
+  Overloads visible() const {
+    return visible([](const Op& /*op*/) { return true; });
   }
 
   /// Files an op under its names, in the place of any other.
@@ -149,13 +188,7 @@ struct Registry::Impl {
   /// Adds `made` in the place of `old`, whose variants then follow it.
   Op& replace(const Op& old, Op made) {
     Op& op = add(std::move(made));
-    Overloads variants;
-    for (const Impl* level = this; level != nullptr; level = level->parent) {
-      for (const Op& other : level->owned) {
-        if (other.base == &old && is_visible(other)) variants.push_back(&other);
-      }
-    }
-    for (const Op* variant : variants) {
+    for (const Op* variant : visible([&](const Op& other) { return other.base == &old; })) {
       if (is_variant_of(variant->schema, variant->origin, op)) add(*variant).base = &op;
     }
     return op;
@@ -262,6 +295,10 @@ void Registry::mark_built_in() {
   for (Op& op : impl_->owned) op.built_in = op.checks_dtypes = true;
 }
 
+void Registry::declare_on_demand(std::string family, std::function<void(Registry&)> declare) {
+  impl_->late[std::move(family)].declarations.push_back(std::move(declare));
+}
+
 const Op* Registry::find(std::string_view name) const {
   const Overloads* found = impl_->lookup(name);
   if (found == nullptr) return nullptr;
@@ -281,12 +318,10 @@ std::vector<const Op*> Registry::ops() const {
   return all;
 }
 
-bool Registry::any_op(bool (*test)(const Op&)) const {
-  const auto passes = [&](const Op& op) { return test(op) && impl_->is_visible(op); };
-  for (const Impl* level = impl_.get(); level != nullptr; level = level->parent) {
-    if (std::any_of(level->owned.begin(), level->owned.end(), passes)) return true;
-  }
-  return false;
+bool Registry::any_op(bool (*test)(const Op&)) const { return !impl_->visible(test).empty(); }
+
+std::vector<const Op*> Registry::users_ops() const {
+  return impl_->visible([](const Op& op) { return !op.built_in; }, /*makes_late_families=*/false);
 }
 
 Binding Registry::bind(std::string_view name, const Values& positional, const Keywords& keywords) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -41,6 +42,8 @@ class Registry {
   void derive_variants();
   /// Marks every op here as shipped with shardsim, whose rules need not be asked on every rank.
   void mark_built_in();
+  /// Leaves built-in variants of the parent's ops undeclared until their family, such as `add_`, is first asked for.
+  void declare_on_demand(std::string family, std::function<void(Registry&)> declare);
 
   /// Finds `aten.add.Tensor`, `torch.ops.aten.add.Tensor`, `aten::add.Tensor` or `add.Tensor`. Null if unknown.
   const Op* find(std::string_view name) const;
@@ -51,8 +54,9 @@ class Registry {
   std::vector<const Op*> overloads(std::string_view name) const;
   /// Every op, sorted by name.
   std::vector<const Op*> ops() const;
-  /// Whether one of them passes `test`. Much quicker than listing them.
   bool any_op(bool (*test)(const Op&)) const;
+  /// Those that are not built in. Much quicker than listing all.
+  std::vector<const Op*> users_ops() const;
 
   /// Chooses the overload (an exact fit first) and fills in defaults. Refuses arguments that fit none.
   Binding bind(std::string_view name, const Values& positional, const Keywords& keywords = {}) const;

@@ -51,7 +51,7 @@ py::list run_command(PythonRegistry& registry, const std::vector<std::string>& a
       for (const auto& [subject, reason] : entries) embedding.unchecked[file].push_back({subject, reason});
     }
     // Threads that take turns at the interpreter's lock need two to three times as long as one.
-    embedding.one_at_a_time = registry.ops().any_op([](const Op& op) { return !op.built_in; });
+    embedding.one_at_a_time = !registry.ops().users_ops().empty();
     // Ends the work after Ctrl-C, or a callback's exception. One process of several cannot leave on its own.
     if (job.processes() == 1) {
       embedding.between_records = [&] {

@@ -15,9 +15,7 @@ namespace shardsim {
 namespace {
 
 /// Such code may crash or hang, and the monitor then names the line by where the other processes wait.
-bool runs_users_code(const Registry& registry) {
-  return registry.any_op([](const Op& op) { return !op.built_in; });
-}
+bool runs_users_code(const Registry& registry) { return !registry.users_ops().empty(); }
 
 /// One process's part in one run. Process 0 hosts rank 0 and the judge.
 class Run {
@@ -157,7 +155,8 @@ void locate_failure(const Scenario& scenario, ScenarioResult& result) {
 ScenarioRunner::ScenarioRunner(const Registry& registry, RunOptions options)
     : options_(options),
       propagator_(registry, {.planner = options.planner, .strict = options.strict}),
-      has_user_strategies_(registry.any_op(has_user_strategy)) {}
+      has_user_strategies_(
+          std::ranges::any_of(registry.users_ops(), [](const Op* op) { return has_user_strategy(*op); })) {}
 
 ScenarioResult ScenarioRunner::run(const Scenario& scenario) { return run(scenario, *single_process_transport()); }
 
