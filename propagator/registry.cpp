@@ -96,8 +96,7 @@ struct Registry::Impl {
   const Overloads* lookup_filed(std::string_view name) const {
     const auto found = by_name.find(name);
     if (found != by_name.end()) return &found->second;
-    if (parent == nullptr) return nullptr;
-    const Overloads* inherited = parent->lookup_filed(name);
+    const Overloads* inherited = parent ? parent->lookup_filed(name) : nullptr;
     const size_t dot = name.find('.');
     // A late family adds overloads, and changes none.
     if (inherited != nullptr && dot != std::string_view::npos) return inherited;

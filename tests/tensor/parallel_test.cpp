@@ -1,6 +1,7 @@
 #include "tensor/parallel.hpp"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <atomic>
 #include <chrono>
@@ -9,6 +10,7 @@
 #include <thread>
 
 #include "tensor/error.hpp"
+#include "tensor/thread.hpp"
 #include "tests/thread_count.hpp"
 
 namespace shardsim {
@@ -95,6 +97,23 @@ TEST(ParallelFor, KeepsToALoweredThreadCount) {
       --running;
     });
   });
+}
+
+cpu_set_t allowed_cores() {
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof cores, &cores);
+  return cores;
+}
+
+TEST(StartThread, LeavesEveryThreadFreeToUseAllCores) {
+  const cpu_set_t before = allowed_cores();
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    cpu_set_t inside{};
+    start_thread([&] { inside = allowed_cores(); }).join();
+    const cpu_set_t after = allowed_cores();
+    ASSERT_TRUE(CPU_EQUAL(&inside, &before));
+    ASSERT_TRUE(CPU_EQUAL(&after, &before));
+  }
 }
 
 }  // namespace

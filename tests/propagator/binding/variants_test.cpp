@@ -1,10 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <atomic>
+
 #include "ops/builtin.hpp"
 #include "ops/families.hpp"
 #include "propagator/tracer.hpp"
 #include "sim/scenario/reader.hpp"
 #include "sim/verify/run.hpp"
+#include "tensor/parallel.hpp"
 
 namespace shardsim {
 namespace {
@@ -128,6 +131,59 @@ TEST(Relatives, HaveATensNamesAndSkipMissingBases) {
   ops::declare_relatives(small);
   small.derive_variants();
   EXPECT_EQ(small.ops().size(), 5U);
+}
+
+std::vector<std::string> listing(const Registry& registry) {
+  std::vector<std::string> lines;
+  for (const Op* op : registry.ops()) {
+    std::string line = fmt::format("{} of {}, {}:", op->schema.text, op->base_or_self().name, op->built_in);
+    for (const Op* other : registry.overloads(op->schema.space + '.' + op->schema.name)) line += ' ' + other->name;
+    lines.push_back(line);
+  }
+  return lines;
+}
+
+TEST(Relatives, AreTheSameOnDemandAsAtOnce) {
+  Registry at_once;
+  for (const auto add : {ops::register_math, ops::register_structure, ops::register_nn, ops::register_decomposed,
+                         ops::declare_relatives})
+    add(at_once);
+  at_once.derive_variants();
+  at_once.mark_built_in();
+  EXPECT_EQ(listing(builtin_ops()), listing(at_once));
+}
+
+TEST(Relatives, AreDeclaredOnceByTheFirstThreadThatAsksForTheirFamily) {
+  Registry bases;
+  bases.define("aten::neg(Tensor self) -> Tensor");
+  bases.mark_built_in();
+  Registry all(&bases);
+  std::atomic<int> declarations = 0;
+  all.declare_on_demand("neg", [&](Registry& registry) {
+    ++declarations;
+    registry.declare("aten::neg.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)");
+  });
+  EXPECT_EQ(all.find("aten.neg.default"), bases.find("neg"));
+  EXPECT_TRUE(all.users_ops().empty());
+  EXPECT_EQ(declarations, 0);
+
+  std::vector<const Op*> found(16);
+  parallel_for(std::ssize(found), [&](int64_t i) { found[i] = all.find("neg.out"); });
+  EXPECT_EQ(found, std::vector<const Op*>(16, all.overloads("neg").at(1)));
+  EXPECT_EQ(declarations, 1);
+}
+
+TEST(Relatives, FollowAReplacedBaseThoughNobodyHadAskedForThem) {
+  Registry bases;
+  bases.define("aten::neg(Tensor self) -> Tensor");
+  bases.mark_built_in();
+  Registry all(&bases);
+  ops::declare_relatives_on_demand(all);
+  Registry own(&all);
+  own.give_rules("neg.default", {});
+  EXPECT_EQ(own.find("_foreach_neg_")->base, own.find("neg.default"));
+  EXPECT_EQ(all.find("_foreach_neg_")->base, bases.find("neg"));
+  EXPECT_EQ(own.users_ops().size(), 5U);
 }
 
 }  // namespace
