@@ -1,7 +1,9 @@
 #include "sim/scenario/interpreter.hpp"
 
 #include <algorithm>
-#include <unordered_set>
+#include <cstdint>
+#include <string_view>
+#include <utility>
 
 namespace shardsim {
 namespace {
@@ -9,6 +11,39 @@ namespace {
 /// Names may hold lists, and a list of such names would let each line double a value's size.
 void check_flat(const Value& item) {
   if (item.is_list()) refuse("a list cannot hold a name that is bound to a list");
+}
+
+struct Variable {
+  std::string_view name;
+  /// Whether a later line reads the value that it holds after this one.
+  bool is_needed = false;
+  /// The line that was last found to end its life.
+  size_t last_line = SIZE_MAX;
+};
+using Variables = std::vector<Variable*>;
+
+/// Calls `visit` with each line's index, and the variables that it binds and reads.
+void walk_backwards(const Program& program, const std::vector<std::string>& kept,
+                    FunctionRef<void(size_t, const Variables&, const Variables&)> visit) {
+  std::unordered_map<std::string_view, Variable> variables(program.size());
+  const auto named = [&](std::string_view name) { return &variables.try_emplace(name, Variable{name}).first->second; };
+  for (const std::string& name : kept) named(name)->is_needed = true;
+  Variables targets;
+  Variables read;
+  for (size_t index = program.size(); index-- > 0;) {
+    targets.clear();
+    read.clear();
+    for (const Statement* statement : statements_of(program[index])) {
+      for (const std::string& name : statement->targets) targets.push_back(named(name));
+      for_each_name(statement->value, [&](const std::string& name) { read.push_back(named(name)); });
+    }
+    visit(index, targets, read);
+    // The value that a name held before this line is dead, unless some ranks skip the line.
+    if (!program[index].condition) {
+      for (Variable* target : targets) target->is_needed = false;
+    }
+    for (Variable* variable : read) variable->is_needed = true;
+  }
 }
 
 }  // namespace
@@ -101,46 +136,22 @@ void Interpreter::let_go(const Value& value) {
 
 std::vector<std::vector<std::string>> last_uses(const Program& program, const std::vector<std::string>& kept) {
   std::vector<std::vector<std::string>> unused(program.size());
-  std::unordered_set<std::string> needed(kept.begin(), kept.end());
-  std::vector<std::string> read;
-  std::vector<std::string> touched;
-  for (size_t index = program.size(); index-- > 0;) {
-    const Line& line = program[index];
-    read.clear();
-    touched.clear();
-    for (const Statement* statement : statements_of(line)) {
-      collect_names(statement->value, read);
-      touched.insert(touched.end(), statement->targets.begin(), statement->targets.end());
+  walk_backwards(program, kept, [&](size_t index, const Variables& targets, const Variables& read) {
+    for (const Variables* variables : {&targets, &read}) {
+      for (Variable* variable : *variables) {
+        if (!variable->is_needed && std::exchange(variable->last_line, index) != index)
+          unused[index].emplace_back(variable->name);
+      }
     }
-    touched.insert(touched.end(), read.begin(), read.end());
-    for (const std::string& name : touched) {
-      if (needed.insert(name).second) unused[index].push_back(name);
-    }
-    // The value that a name held before this line is dead, unless some ranks skip the line.
-    for (const std::string& name : unused[index]) needed.erase(name);
-    if (!line.condition) {
-      for (const std::string& target : line.statement.targets) needed.erase(target);
-    }
-    needed.insert(read.begin(), read.end());
-  }
+  });
   return unused;
 }
 
 std::vector<bool> results_read(const Program& program) {
   std::vector<bool> is_read(program.size());
-  std::unordered_set<std::string> needed;
-  std::vector<std::string> read;
-  for (size_t index = program.size(); index-- > 0;) {
-    read.clear();
-    for (const Statement* statement : statements_of(program[index])) {
-      collect_names(statement->value, read);
-      for (const std::string& name : statement->targets) is_read[index] = is_read[index] || needed.contains(name);
-    }
-    if (!program[index].condition) {
-      for (const std::string& target : program[index].statement.targets) needed.erase(target);
-    }
-    needed.insert(read.begin(), read.end());
-  }
+  walk_backwards(program, {}, [&](size_t index, const Variables& targets, const Variables& /*read*/) {
+    is_read[index] = std::any_of(targets.begin(), targets.end(), [](const Variable* one) { return one->is_needed; });
+  });
   return is_read;
 }
 

@@ -44,9 +44,13 @@ Program parse_program(const std::vector<std::string>& lines, Returns returns, co
   return program;
 }
 
+void for_each_name(const Expression& expression, FunctionRef<void(const std::string&)> visit) {
+  if (expression.kind == Expression::Kind::name) visit(expression.name);
+  for (const Expression& operand : expression.operands) for_each_name(operand, visit);
+}
+
 void collect_names(const Expression& expression, std::vector<std::string>& found) {
-  if (expression.kind == Expression::Kind::name) found.push_back(expression.name);
-  for (const Expression& operand : expression.operands) collect_names(operand, found);
+  for_each_name(expression, [&](const std::string& name) { found.push_back(name); });
 }
 
 std::vector<const Statement*> statements_of(const Line& line) {

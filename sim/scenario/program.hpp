@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "propagator/value.hpp"
+#include "tensor/function_ref.hpp"
 #include "tensor/placement.hpp"
 
 namespace shardsim {
@@ -89,7 +90,8 @@ Program parse_program(const std::vector<std::string>& lines, Returns returns = R
 /// Whether a program can use `name` for a variable.
 bool is_variable_name(std::string_view name);
 
-/// The names that an expression reads, added to `found`.
+/// The names that an expression reads.
+void for_each_name(const Expression& expression, FunctionRef<void(const std::string&)> visit);
 void collect_names(const Expression& expression, std::vector<std::string>& found);
 
 /// The line's statement, and that of its `else`.
