@@ -188,6 +188,7 @@ class Splitter {
   void split_extreme(double value, double direction) {
     for (double& term : terms_) {
       const double distance = next_term();
+      // Indexed, since a branch on a random bit is mispredicted half the time.
       const double origins[] = {0, value};
       term = value + direction * std::abs(distance - origins[random_.bits() >> 63]);
       term = held_as(std::clamp(term, bounds_.low, bounds_.high), dtype_);

@@ -242,8 +242,10 @@ int64_t ForkedRanks::running_ranks() const {
 }
 
 bool ForkedRanks::is_any_running(int before) const {
-  return std::any_of(children_.begin(), children_.begin() + before,
-                     [](const Child& one) { return one.state <= State::due; });
+  for (int child = 0; child < before; ++child) {
+    if (is_running(child)) return true;
+  }
+  return false;
 }
 
 void ForkedRanks::kill(int child) { end(children_[static_cast<size_t>(child)]); }

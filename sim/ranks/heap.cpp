@@ -50,6 +50,7 @@ void HeapWarmer::look_ahead() {
   constexpr ptrdiff_t kMostAhead = 192 << 20;
   const ptrdiff_t growth = static_cast<char*>(sbrk(0)) - start_;
   if (growth < kLeastGrowth) return;
+  // This extends the heap, which is not trimmed again.
   void* volatile room = std::malloc(static_cast<size_t>(std::min(growth / 3, kMostAhead)));
   std::free(room);
   end_ = static_cast<char*>(sbrk(0));

@@ -42,7 +42,7 @@ std::string common_kernel(const std::vector<std::string>& kernels) {
 }
 
 void tune_process() {
-  // They are started when the library is loaded, and spin for work that never comes.
+  // A shared OpenBLAS starts threads when it is loaded, which spin for work that never comes.
   openblas_set_num_threads(1);
   if (blas_thread_shutdown_ != nullptr) blas_thread_shutdown_();
   // Each line frees tensors of the sizes that the next one needs; fresh pages would each cost a fault.

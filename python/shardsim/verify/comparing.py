@@ -91,10 +91,10 @@ class Comparison:
         nudge = max(LEAST_NUDGE, _roundoff(ours), *map(roundoff_of, dtypes))
         return {rank: Adoption(handover.values.get(rank, {}), nudge) for rank in theirs}
 
-    def compare(self, launches: list[Periods], holdings: list[Holding]) -> Finding | None:
+    def compare(self, launches: list[Periods], holdings: list[Holding], has_twin: bool) -> Finding | None:
         """Takes the launch's period, the reference's and the twin's. Raises Incomparable.
 
-        With the reference's in the twin's place, tolerances are their least, and any difference raises NeedsTwin.
+        Without a twin the reference stands in for it: tolerances are their least, and any difference raises NeedsTwin.
         """
         ours, theirs, twins = launches
         links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
@@ -110,9 +110,9 @@ class Comparison:
         place: Place = next((period.updated_at for period in ours.values() if period.updated_at), None) or (None, None)
         coarsest = max(period.update_roundoff for periods in (ours, theirs) for period in periods.values())
         located = [link for link in links.links if link.located]
-        updates, nudged = (self._updates.copy(), None) if twins is theirs else (self._updates, weights_of(twins))
+        updates, nudged = (self._updates, weights_of(twins)) if has_twin else (self._updates.copy(), None)
         outcomes = updates.compare(located, nudged, roundoff, coarsest) if all(trained) else []
-        if twins is theirs and (
+        if not has_twin and (
             any(outcome.update or outcome.gradient for outcome in outcomes)
             or _has_odd_output(training, is_settled=updated)
             or _has_odd_output(evaluation, is_settled=False)

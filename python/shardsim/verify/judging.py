@@ -233,7 +233,7 @@ class ValueJudge:
         found = None
         if self._compares and launches[REFERENCE]:
             with contextlib.suppress(Incomparable):
-                found = self._comparison.compare(launches, self._held()[0])
+                found = self._comparison.compare(launches, self._held()[0], self._twin_runs)
         if found is None or not comes_before(found, claim, next(iter(ours.values())).calls):
             return claim
         found.details.append(("later", claim.message + (f", in `{claim.subject}`" if claim.subject else "")))
@@ -271,7 +271,7 @@ class ValueJudge:
             self._give_up(self._why_no_reference(ours))
             return None
         try:
-            return self._comparison.compare(launches, holdings)
+            return self._comparison.compare(launches, holdings, self._twin_runs)
         except Incomparable as reason:
             self._give_up(f"{reason}; {_flags_for_shares(ours) if reason.is_by_rank else _FLAGS}")
             return None

@@ -192,6 +192,7 @@ class Tolerance:
         if twin is None or twin.shape != want.shape:
             return Tolerance(4 * rounding, 16 * (rounding * size_of(want) + floor))
         least = rounding * size_of(want) + floor
+        # What follows would find no noise, in several passes over the tensor.
         if twin is want:
             return Tolerance(rounding, least, None, least)
         # The fewer the elements, the likelier it is that the twin moved little by chance. That matters less where it
