@@ -192,6 +192,50 @@ def test_a_model_may_step_after_another_has():
     assert (failure.step, failure.subject, failure.cause) == (2, "make.bias", "missing-average")
 
 
+@pytest.mark.parametrize("options", ["", "clipped", "fused", "fused clipped", "sharded"])
+def test_reference_skips_the_steps_that_the_loss_scaler_did(options):
+    result = verify(f"4 scaled {options}", "--reference-ranks", "1")
+    assert (result.status, result.checked["updates"]) == ("pass", 12), str(result)
+    assert "the loss scaler skipped it" in reasons(result)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("summed", "exactly 4 times"),
+        ("summed fused", "exactly 4 times"),
+        ("not-finite", "not finite at any loss scale"),
+        ("too-small one-rank-skips", "drift apart"),
+    ],
+)
+def test_skipped_steps_hide_no_fault(options, words):
+    assert words in verify(f"4 scaled {options}").failure.message
+
+
+def test_scale_that_prevents_the_comparison_is_named():
+    result = verify("4 scaled too-small", "--reference-ranks", "1")
+    assert (result.status, "lower `init_scale`" in result.reason) == ("invalid", True), str(result)
+    assert "skips other steps in the reference" in reasons(verify("4 scaled too-small"))
+    assert "skipped every step" in reasons(verify("4 scaled short", "--reference-ranks", "1"))
+
+
+def test_fused_optimizer_is_compared_with_one_that_has_no_scaler():
+    result = verify("4 scaled fused low-scale reference-unscaled", "--reference-ranks", "1")
+    assert (result.status, result.checked["gradients"]) == ("pass", 12), str(result)
+
+
+def test_what_a_model_makes_of_its_batch_is_no_other_data():
+    assert verify("2 positions").compared
+    assert verify("2 positions not-offset").failure.subject == "where"
+    assert "other data" in reasons(verify("2 positions batch-by-rank"))
+
+
+def test_tied_head_is_told_from_the_embedding_of_the_same_name():
+    result = verify("2 tied")
+    assert (result.compared, "no layout" in reasons(result)) == (True, False), str(result)
+    assert verify("2 tied not-summed").failure.cause == "missing-sum"
+
+
 def test_missing_sum_names_its_groups():
     message = verify("4 distilled scale-not-summed", "--reference-ranks", "1").failure.message
     assert "`scale` becomes right when summed over ranks 0-1 and over ranks 2-3" in message

@@ -135,6 +135,11 @@ def replicated_by(module: nn.Module) -> tuple[Ranks, set[str]]:
         return (), set()
 
 
+def overflow_flags(scaler: Any, optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    """Not 0 if a `GradScaler` found gradients that are not finite. There are none until it has looked."""
+    return list(scaler._found_inf_per_device(optimizer).values())
+
+
 def uses_batch_statistics(module: nn.Module) -> bool:
     return isinstance(module, _BatchNorm) and (module.training or module.running_mean is None)
 

@@ -16,7 +16,7 @@ from typing import Literal
 
 from .. import _engine
 from .linking import Link
-from .records import ModuleCall, Period, Port, Ranks
+from .records import ModuleCall, Period, Port, Ranks, Weight
 from .values import (
     Broken,
     Mismatch,
@@ -59,6 +59,8 @@ class Reading:
     is_split: bool = False
     is_scalar: bool = False
     is_data: bool = False
+    #: It is wrong, though some rank holds just what the reference does.
+    is_whole_somewhere: bool = False
     layout: str | None = None
     sites: dict[Hashable, _engine.Site | None] = field(default_factory=dict)
     #: The ranks and tags of the reference's distinct pieces.
@@ -79,6 +81,11 @@ class Seen:
     last: Key | None = None
 
 
+def _namesake(name: str, ours: Weight, theirs: Weight) -> str:
+    """Of a tied weight's names. A last stage that counts from 0 may call its head what the embedding is called."""
+    return max(theirs.names, key=lambda other: (theirs.classes.get(other) == ours.classes.get(name), other == name))
+
+
 def _renamings(links: list[Link]) -> Renamings:
     """A module goes where its weights do."""
     names: Renamings = {}
@@ -86,7 +93,7 @@ def _renamings(links: list[Link]) -> Renamings:
         theirs = link.counterpart.record
         for holding in link.holdings:
             for name in holding.record.names:
-                mine, other = name.split(".")[:-1], (name if name in theirs.names else theirs.name).split(".")[:-1]
+                mine, other = name.split(".")[:-1], _namesake(name, holding.record, theirs).split(".")[:-1]
                 shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(mine, other))))
                 paths = [(mine[:depth], mine[:depth]) for depth in range(shared + 1)]
                 paths += [
@@ -170,6 +177,11 @@ class Module:
     def output_size(self) -> int:
         return sum(port.value.local.numel() for one in self.ours for port in one.call.outputs.values())
 
+    @property
+    def takes_a_batch(self) -> bool:
+        """An input has more than two values, unlike a mask or the number of a step."""
+        return any(port.value.local.unique().numel() > 2 for port in self.latest.call.inputs.values())
+
     def readings(self, side: Side) -> list[Reading]:
         return [self._reading(side, slot) for slot in getattr(self.latest.call, side)]
 
@@ -221,6 +233,7 @@ class Module:
             reading.mismatch = Mismatch(cause, f"becomes right when {verb} over {ranks}", everyone)
         else:
             reading.status, reading.mismatch = Status.WRONG, _explain(target, pieces, sites)
+            reading.is_whole_somewhere = any(target.is_covered_by([site]) for site in sites)
             return reading
         reading.sites = {_part(piece): site for piece, site in zip(pieces, sites)}
         return reading
@@ -335,17 +348,27 @@ class Passes:
             yield module
 
     @functools.cached_property
-    def data(self) -> list[Reading]:
-        """What the model is given, and what the first module inside it is."""
+    def _entrances(self) -> list[Module]:
+        """The first module inside the model, and the model."""
         by_start = sorted(self.modules, key=lambda module: (module.theirs[0].rank, module.theirs[0].call.ticks))
         leaves = (module for module in by_start if module.latest.first is None and module.latest.call.inputs)
         first = next(leaves, None)
-        ends = [first, *list(self.ancestors(first))[-1:]] if first else []
-        return [reading for module in ends for reading in module.readings("inputs") if reading.status]
+        return [first, *list(self.ancestors(first))[-1:]] if first else []
+
+    @functools.cached_property
+    def data(self) -> list[Reading]:
+        return [reading for module in self._entrances for reading in module.readings("inputs") if reading.status]
 
     @property
     def has_same_data(self) -> bool:
-        return bool(self.data) and all(reading.status == Status.RIGHT for reading in self.data)
+        """Where the model is given the same batch, it may yet hand its first module positions, or masked tokens.
+
+        But a rank that hands on just what the reference does may have picked its own batch out of many.
+        """
+        data = self.data
+        if data and self._entrances[-1].takes_a_batch and not any(reading.is_whole_somewhere for reading in data):
+            data = [reading for reading in self._entrances[-1].readings("inputs") if reading.status]
+        return bool(data) and all(reading.status == Status.RIGHT for reading in data)
 
     def output(self, module: Module, all_of_them: bool = False) -> Reading:
         """Its first output that is no scalar, since caches and statistics may follow; or the worst of all.

@@ -85,6 +85,15 @@ def in_count_of_passes(periods: Periods, place: Place) -> Finding | None:
     return Finding("wrong-result", message, late, "update", None, None, *place, "stale")
 
 
+def in_loss_scaling(ours: Periods, theirs: Periods) -> Finding | None:
+    """Ranks whose loss scaler never lets them step, where the reference's does."""
+    stuck = {rank: one.never_finite_at for rank, one in ours.items() if one.never_finite_at and not one.updated_at}
+    if not stuck or not all(period.updated_at for period in theirs.values()):
+        return None
+    message = f"the gradients on {describe_ranks(stuck)} are not finite at any loss scale, though the reference's are"
+    return Finding("wrong-result", message, sorted(stuck), "backward", None, None, *stuck[min(stuck)])
+
+
 def in_loss_inputs(training: Passes, evaluation: Passes) -> Finding | None:
     """The loss gives a wrong gradient. It may have read terms of a sum, or the wrong output of a frozen model."""
     model = training.model

@@ -17,15 +17,18 @@ from .updates import Outcome, Updates
 from .values import LEAST_NUDGE, Mismatch, describe_layout, digest, tile
 
 _MOST_IDLE_ELEMENTS = 1 << 21
+_LOWER_SCALE = "give it a lower `init_scale`"
 
 
 class Incomparable(Exception):
     """The launches differ, but may rightly do so. It says why."""
 
-    def __init__(self, reason: str, is_by_rank: bool = False) -> None:
+    def __init__(self, reason: str, is_by_rank: bool = False, advice: str | None = None) -> None:
         super().__init__(reason)
         #: The difference goes with the number of data-parallel ranks.
         self.is_by_rank = is_by_rank
+        #: What would help, where another reference would not.
+        self.advice = advice
 
 
 class NeedsTwin(Exception):
@@ -38,6 +41,11 @@ def weights_of(periods: Periods) -> Records:
 
 def _roundoff(*launches: Periods) -> float:
     return max((period.roundoff for periods in launches for period in periods.values()), default=0)
+
+
+def _skips(periods: Periods) -> list[bool]:
+    """Of the rank that skipped least. Ranks that disagree are at fault, which the reference must not follow."""
+    return min((period.skips for period in periods.values()), key=sum, default=[])
 
 
 def _has_trained(period: Period) -> bool:
@@ -89,7 +97,7 @@ class Comparison:
         self._guessed += handover.guessed
         dtypes = {link.counterpart.before.dtype for link in links.links if not link.counterpart.record.is_buffer}
         nudge = max(LEAST_NUDGE, _roundoff(ours), *map(roundoff_of, dtypes))
-        return {rank: Adoption(handover.values.get(rank, {}), nudge) for rank in theirs}
+        return {rank: Adoption(handover.values.get(rank, {}), nudge, _skips(ours)) for rank in theirs}
 
     def compare(self, launches: list[Periods], holdings: list[Holding], has_twin: bool) -> Finding | None:
         """Takes the launch's period, the reference's and the twin's. Raises Incomparable.
@@ -97,6 +105,11 @@ class Comparison:
         Without a twin the reference stands in for it: tolerances are their least, and any difference raises NeedsTwin.
         """
         ours, theirs, twins = launches
+        skipped = sum(_skips(ours))
+        if any(periods and sum(_skips(periods)) != skipped for periods in (theirs, twins)):
+            raise Incomparable("the loss scaler skips other steps in the reference", advice=_LOWER_SCALE)
+        if found := blame.in_loss_scaling(ours, theirs):
+            return found
         links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
         roundoff = _roundoff(ours, theirs)
         later = max(period.later_roundoff for periods in (ours, theirs) for period in periods.values())
@@ -123,7 +136,9 @@ class Comparison:
         for link in located:
             if (after := link.counterpart.value("after")) is not None and link.counterpart.changes:
                 self._trained.setdefault(link.counterpart.name, set()).add(digest(after))
-        if not updated:
+        if skipped:
+            self._tally.skip("a step", "the loss scaler skipped it, so its gradients were not compared")
+        elif not updated:
             self._settle_gradients(outcomes)
 
         if any(outcome.update or outcome.gradient_is_wrong for outcome in outcomes):
@@ -143,6 +158,8 @@ class Comparison:
                 launches, links, passes, updated, is_settled=updated and passes is training
             ):
                 return self._with_absent(found, links)
+        if skipped and not updated and not self._tally.checked["updates"]:
+            raise Incomparable("the loss scaler skipped every step", advice=_LOWER_SCALE)
         if trained[0] != trained[1]:
             self._tally.skip("a step", f"only the {'launch' if trained[0] else 'reference'} took it")
         return None

@@ -207,7 +207,6 @@ def _place_training() -> None:
     _wrap(_private.PipelineStageBase, "__init__", 4)
     _wrap(Pipe, "build_stage", 2)
     _wrap(torch.library.CustomOpDef, "register_kernel", 1, "device_types")
-    _wrap(torch.amp.GradScaler, "__init__", 1)
     for name in ("is_autocast_enabled", "get_autocast_dtype"):
         _wrap(torch, name, 0, "device_type")
     for name in ("custom_fwd", "custom_bwd"):
@@ -221,6 +220,13 @@ def _place_training() -> None:
         start_autocast(self, device_type, dtype, *rest, **options)
 
     torch.autocast.__init__ = autocast
+    start_scaler = torch.amp.GradScaler.__init__
+
+    @functools.wraps(start_scaler)
+    def scaler(self: Any, device: str = "cuda", *rest: Any, **options: Any) -> None:
+        start_scaler(self, _on_cpu(device), *rest, **options)
+
+    torch.amp.GradScaler.__init__ = scaler
     start_ddp, start_fsdp = torch.nn.parallel.DistributedDataParallel.__init__, FullyShardedDataParallel.__init__
 
     @functools.wraps(start_ddp)

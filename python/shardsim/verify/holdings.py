@@ -86,7 +86,8 @@ def holdings_of(records: Records, by_gradient: bool = True) -> tuple[list[Holdin
         after, gradient = (p if p and p.tensor.shape == before.tensor.shape else None for p in (after, gradient))
         holding = Holding(members[0], where, before, after, gradient, any(member.used for member in members))
         values = (before, after, gradient if by_gradient else None) if len(records) > 1 else ()
-        kind = members[0].model, members[0].name, holding.used, members[0].gradient_is_final, members[0].rate
+        first = members[0]
+        kind = first.model, first.name, first.classes.get(first.name), holding.used, first.gradient_is_final, first.rate
         twin = distinct.setdefault((kind, *(piece and piece.digest for piece in values)), holding)
         if twin is not holding:
             twin.where = twin.where | where

@@ -98,6 +98,7 @@ class ValueJudge:
         self._twin_runs = False
         self._nudge = LEAST_NUDGE
         self._reference_failure: str | None = None
+        self._obstacle = ""
 
     def hear(self, launch: int, rank: int, message: Any, asks: bool) -> None:
         heard = self._launches[launch]
@@ -273,7 +274,9 @@ class ValueJudge:
         try:
             return self._comparison.compare(launches, holdings, self._twin_runs)
         except Incomparable as reason:
-            self._give_up(f"{reason}; {_flags_for_shares(ours) if reason.is_by_rank else _FLAGS}")
+            text = f"{reason}; {reason.advice or (_flags_for_shares(ours) if reason.is_by_rank else _FLAGS)}"
+            self._obstacle = text if reason.advice and not self._comparison.compared else ""
+            self._give_up(text)
             return None
 
     def _why_no_reference(self, ours: Periods) -> str | None:
@@ -302,4 +305,6 @@ class ValueJudge:
             self._tally.skip("the comparison", "--no-reference was given")
         elif self._compares and not compared and not found and len(subject.finished) == self._setup.ranks:
             self._tally.skip("the comparison", "no update or output of a model was seen in both launches")
-        return Verdict(found, compared, self._tally.checked, self._tally.unchecked(), self._tally.layouts)
+        return Verdict(
+            found, compared, self._tally.checked, self._tally.unchecked(), self._tally.layouts, self._obstacle
+        )

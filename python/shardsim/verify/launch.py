@@ -148,6 +148,8 @@ def _conclude(request: Request, launches: _Launches, hosted: Any, seconds: float
         reason, failure = _reason(failure), None
     elif not failure and request.vouched and launches.reference_failure:
         reason = _reason(launches.reference_failure, "the reference launch does not run: ")
+    elif not failure and request.vouched:
+        reason = verdict.obstacle
     source = ""
     if failure:
         linecache.checkcache(failure.file)

@@ -85,6 +85,7 @@ class Model:
                     record.in_norm = isinstance(module, (nn.LayerNorm, nn.RMSNorm))
                     found[id(tensor)] = Watched(tensor, record)
                 found[id(tensor)].record.names.append(name)
+                found[id(tensor)].record.classes[name] = type(module).__name__
                 found[id(tensor)].owners.append((module, key))
         self.weights, self.is_hollow = list(found.values()), bool(unreadable)
         return unreadable

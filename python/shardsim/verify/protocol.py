@@ -54,6 +54,8 @@ class Verdict:
     #: Subjects and reasons.
     unchecked: list[tuple[str, str]] = field(default_factory=list)
     layouts: dict[str, str] = field(default_factory=dict)
+    #: Why nothing could be compared, where the user can mend that in the script.
+    obstacle: str = ""
 
 
 class Channel(Protocol):

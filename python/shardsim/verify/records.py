@@ -65,6 +65,8 @@ class Weight:
     gradient_is_final: bool = False
     #: Ranks over which DistributedDataParallel replicates it.
     replicated_over: Ranks = ()
+    #: For each of its names, the class of the module that holds it.
+    classes: dict[str, str] = field(default_factory=dict)
     #: It belongs to a layer norm, which is seldom cut.
     in_norm: bool = False
     #: It is known only from an optimizer.
@@ -85,13 +87,16 @@ class Port:
     terms: dict[Hashable, Held | None] = field(default_factory=dict)
     #: How many reductions the rank had made when the gradient was computed.
     reductions: int = 0
+    #: A loss scaler threw its pass away, so its gradient counts as zero.
+    is_skipped: bool = False
 
     @functools.cached_property
     def gradient(self) -> Held | None:
         terms = [term for term in self.terms.values() if term]
         if len(terms) < len(self.terms) or len({(term.spread, term.local.shape) for term in terms}) != 1:
             return None
-        return Held(functools.reduce(torch.add, (term.local for term in terms)), terms[0].spread)
+        total = functools.reduce(torch.add, (term.local for term in terms))
+        return Held(torch.zeros_like(total) if self.is_skipped else total, terms[0].spread)
 
 
 @dataclass(eq=False)
@@ -145,6 +150,10 @@ class Period:
     communicates_in_forward: bool = False
     #: Where it drew random numbers, other than for dropout, in a forward pass.
     drew_at: Place | None = None
+    #: For each step that it asked of a loss scaler, whether the scale was too large for it.
+    skips: list[bool] = field(default_factory=list)
+    #: Where it skipped one though the scale had fallen below 1.
+    never_finite_at: Place | None = None
     #: Subjects and reasons.
     unchecked: set[tuple[str, str]] = field(default_factory=set)
     #: As in `Step`, at its end.
@@ -167,6 +176,8 @@ class Adoption:
     values: dict[int, torch.Tensor] = field(default_factory=dict)
     #: By how much the twin is to nudge them.
     nudge: float = 0
+    #: As in the launch's period.
+    skips: list[bool] = field(default_factory=list)
     #: Nothing more will be compared.
     stop: bool = False
 

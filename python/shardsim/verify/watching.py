@@ -19,6 +19,7 @@ from . import _private
 from .deposits import deposit
 from .dropout import Dropout
 from .dtensor_steps import StepRecorder
+from .loss_scaling import LossScaling, is_told_to_skip
 from .models import Census, Model, Watched
 from .module_calls import Recorder
 from .places import user_place
@@ -40,6 +41,7 @@ class RankWatcher:
         self._census = Census()
         self._recorder = Recorder(self._progress, channel)
         self._dropout = Dropout(self._progress, self._recorder.outermost_inputs, unapplied=setup.reference_ranks > 0)
+        self._scaling = LossScaling(self._progress)
         self._steps = StepRecorder(self._progress) if channel.launch == SUBJECT else None
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
         self._updates = 0
@@ -230,6 +232,7 @@ class RankWatcher:
             return
         records = [weight.record for weight in model.weights]
         adoption = adoption or self._ask(Opening(model.index, records if launch == REFERENCE else []))
+        self._scaling.to_follow = adoption.skips
         for position, weight in enumerate(model.weights):
             local = _private.local_of(weight.tensor)
             with _private.unseen():
@@ -276,7 +279,7 @@ class RankWatcher:
         progress.optimizers_running += 1
         is_stock = type(optimizer).__module__.startswith(("torch.optim.", "torch.distributed.optim.zero"))
         is_inner = progress.optimizers_running > 1
-        if (is_inner and not is_stock) or not progress.trains or self._finished:
+        if (is_inner and not is_stock) or not progress.trains or self._finished or is_told_to_skip(optimizer):
             return
         groups = {id(tensor): (tensor, group) for group in optimizer.param_groups for tensor in group["params"]}
         # A generator runs before its critic's step, and takes its own step a period later.
@@ -293,8 +296,11 @@ class RankWatcher:
                     continue
             elif weight in self._stepped or (id(weight.tensor) not in groups and weight.record.optimizer):
                 continue
-            self._take_gradient(weight, is_final=is_stock and id(weight.tensor) in groups)
-            if id(weight.tensor) in groups:
+            is_held = id(weight.tensor) in groups
+            # A scaler leaves the unscaling to a fused optimizer.
+            scale = getattr(optimizer, "grad_scale", None) if is_held else None
+            self._take_gradient(weight, is_final=is_stock and is_held, scale=scale)
+            if is_held:
                 self._stepped.add(weight)
                 rate = groups[id(weight.tensor)][1].get("lr")
                 weight.record.optimizer = type(optimizer).__name__
@@ -312,11 +318,11 @@ class RankWatcher:
             self._models.append(model)
             self._adopt(model)
 
-    def _after_step(self, *_: Any) -> None:
+    def _after_step(self, optimizer: Any, *_: Any) -> None:
         progress = self._progress
         progress.optimizers_running -= 1
         # Libraries step an optimizer on dummies to create its state, before any pass.
-        if progress.optimizers_running == 0 and progress.trains:
+        if progress.optimizers_running == 0 and progress.trains and not is_told_to_skip(optimizer):
             progress.period.updated_at = progress.period.updated_at or user_place()
             progress.epoch += 1
             self._has_stepped = True
@@ -366,7 +372,7 @@ class RankWatcher:
         else:
             self._channel.tell(period)
 
-    def _take_gradient(self, weight: Watched, is_final: bool) -> None:
+    def _take_gradient(self, weight: Watched, is_final: bool, scale: torch.Tensor | None = None) -> None:
         tensor, record = weight.tensor, weight.record
         gradient = tensor.grad if tensor.is_leaf else None
         if gradient is None:
@@ -374,6 +380,9 @@ class RankWatcher:
             gradient, is_final = getattr(tensor, "main_grad", None), False
         if isinstance(gradient, torch.Tensor) and not record.is_buffer:
             held = copy_of(gradient)
+            if held and scale is not None:
+                with _private.unseen():
+                    held.local /= scale
             record.gradient = held and deposit(self._channel, held, key=(id(record),))
             record.gradient_is_final = is_final
 

@@ -1,0 +1,47 @@
+"""Makes the reference skip the steps that a `GradScaler` skipped in the launch.
+
+A share of the batch overflows float16 at another scale than the whole does, and the launches would fall out of step.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from . import _private
+from .places import user_place
+from .progress import Progress, wrap
+
+
+def is_told_to_skip(optimizer: torch.optim.Optimizer) -> bool:
+    """A scaler steps a fused optimizer even after an overflow, and leaves the skipping to it."""
+    return bool(getattr(optimizer, "found_inf", False))
+
+
+class LossScaling:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        #: The launch's `Period.skips`, for the period at hand.
+        self.to_follow: list[bool] = []
+        wrap(torch.amp.GradScaler, "step", self._step)
+
+    def _step(self, original: Any, scaler: Any, /, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        if not scaler.is_enabled():
+            return original(scaler, optimizer, *args, **kwargs)
+        period = self._progress.period
+        if len(period.skips) < len(self.to_follow) and self.to_follow[len(period.skips)]:
+            if not _private.overflow_flags(scaler, optimizer):
+                scaler.unscale_(optimizer)
+            for flag in _private.overflow_flags(scaler, optimizer):
+                flag.fill_(1)
+        result = original(scaler, optimizer, *args, **kwargs)
+        overflowed = any(_private.overflow_flags(scaler, optimizer))
+        # What is not finite even unscaled is no matter of the scale, and the reference must not excuse it.
+        period.skips.append(overflowed and scaler.get_scale() >= 1)
+        if overflowed and not period.skips[-1]:
+            period.never_finite_at = user_place()
+        for call in period.calls if period.skips[-1] else ():
+            for port in (*call.inputs.values(), *call.outputs.values()):
+                port.is_skipped = True
+        return result
