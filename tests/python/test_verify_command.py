@@ -32,6 +32,17 @@ def test_an_endless_script_for_gpus_is_compared_and_its_fault_is_found(start):
     assert verify_arguments(["-n", "2", FOR_GPUS, *start, "--bypass"]).status == "fail"
 
 
+def test_what_a_script_asks_of_its_gpu_in_passing_is_answered():
+    Path("asks.py").write_text(
+        START + "assert torch.cuda.nccl.version() >= (2, 10) and torch.amp.GradScaler().is_enabled()\n"
+        "assert dist.new_subgroups()[0].size() == 2 and torch.cuda.initial_seed() == torch.initial_seed()\n"
+        "torch.cuda.memory.reset_peak_memory_stats(), torch.cuda.cudart().cudaProfilerStart()\n"
+        "with torch.cuda.device(rank): torch.save(torch.fft.rfftfreq(4, device='cuda'), f'{rank}.pt')\n"
+        "assert torch.load(f'{rank}.pt', map_location=lambda storage, place: storage.cuda(rank))[1] == 0.25\n"
+    )
+    verify_arguments(["--nnodes", "2", "-n", "2", "--no-reference", "asks.py"]).require()
+
+
 def test_a_script_that_spawns_says_how_many_ranks_it_has():
     Path("spawns.py").write_text(
         "import torch, torch.distributed as dist\n"
@@ -63,6 +74,7 @@ def test_a_module_gets_torchruns_environment_and_its_own_flags():
     ("source", "words"),
     [
         ("print('hello')", "init_process_group"),
+        (START + "torch.cuda.memory_snapshot()", "_cuda_memorySnapshot"),
         ("import torch\ntorch.distributed.init_process_group(rank=0, world_size=8)", "rank 0 of 8"),
         (
             START + "torch.batch_norm_gather_stats(*[torch.ones(2, 2)] * 5, 0.1, 0.1, 2)",

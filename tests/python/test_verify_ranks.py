@@ -266,3 +266,15 @@ def test_what_names_a_gpu_runs_on_the_cpu():
         ScheduleGPipe(PipelineStage(torch.nn.Linear(8, 8), rank, 2, device), 2).step(*[weights][rank:])
 
     run(script).require()
+
+
+def test_ranks_that_have_joined_are_left_out_of_the_average():
+    def train():
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        with model.join(divide_by_initial_world_size=False):
+            for _ in range(2 - dist.get_rank()):
+                model.zero_grad()
+                model(torch.ones(1)).backward()
+                assert model.module.bias.grad == 1
+
+    run(train, timeout=10).require()

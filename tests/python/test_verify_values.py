@@ -196,7 +196,7 @@ def test_a_model_may_step_after_another_has():
 def test_reference_skips_the_steps_that_the_loss_scaler_did(options):
     result = verify(f"4 scaled {options}", "--reference-ranks", "1")
     assert (result.status, result.checked["updates"]) == ("pass", 12), str(result)
-    assert "the loss scaler skipped it" in reasons(result)
+    assert {entry.subject for entry in result.unchecked} == {"a step", "all after step 3"}
 
 
 @pytest.mark.parametrize(
@@ -214,8 +214,10 @@ def test_skipped_steps_hide_no_fault(options, words):
 
 def test_scale_that_prevents_the_comparison_is_named():
     result = verify("4 scaled too-small", "--reference-ranks", "1")
-    assert (result.status, "lower `init_scale`" in result.reason) == ("invalid", True), str(result)
+    assert (result.status, "lower loss scale" in result.reason) == ("invalid", True), str(result)
     assert "skips other steps in the reference" in reasons(verify("4 scaled too-small"))
+    assert verify("4 scaled by-hand", "--reference-ranks", "1").status == "invalid"
+    assert verify("4 scaled by-hand low-scale", "--reference-ranks", "1").compared
     assert "skipped every step" in reasons(verify("4 scaled short", "--reference-ranks", "1"))
 
 
@@ -228,6 +230,16 @@ def test_what_a_model_makes_of_its_batch_is_no_other_data():
     assert verify("2 positions").compared
     assert verify("2 positions not-offset").failure.subject == "where"
     assert "other data" in reasons(verify("2 positions batch-by-rank"))
+
+
+def test_prompt_and_single_tokens_are_known_for_the_same_data():
+    assert verify("2 generating").compared
+    assert verify("2 generating bias-on-every-rank").failure.subject == "head"
+
+
+def test_stage_may_be_a_block_whose_names_begin_as_the_whole_models_do():
+    result = verify("4 stages in-blocks", "--reference-ranks", "1")
+    assert (result.compared, "no layout" in reasons(result)) == (True, False), str(result)
 
 
 def test_tied_head_is_told_from_the_embedding_of_the_same_name():

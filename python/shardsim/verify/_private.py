@@ -17,6 +17,7 @@ from torch import nn
 from torch._C import _distributed_c10d
 from torch.distributed import distributed_c10d
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
+from torch.distributed.algorithms import Join
 from torch.distributed.fsdp import FSDPModule
 from torch.distributed.pipelining.stage import _PipelineStageBase as PipelineStageBase
 from torch.distributed.tensor import DTensor, Replicate, Shard
@@ -360,6 +361,17 @@ def save_checkpoints_at_once() -> None:
 
     state_dict_saver._ThreadBasedAsyncCheckpointExecutor = Executor
     state_dict_saver._ProcessBasedAsyncCheckpointExecutor = Executor
+
+
+def count_joined_ranks_at_once() -> None:
+    """DDP keeps the handle of that count in C++ alone, where a handle made in Python would never complete."""
+    notify = Join.notify_join_context
+
+    def finished(joinable: Any) -> Any:
+        work = notify(joinable)
+        return work and _distributed_c10d._create_work_from_future(work.get_future())
+
+    Join.notify_join_context = staticmethod(finished)
 
 
 @functools.cache

@@ -94,7 +94,8 @@ def _renamings(links: list[Link]) -> Renamings:
         for holding in link.holdings:
             for name in holding.record.names:
                 mine, other = name.split(".")[:-1], _namesake(name, holding.record, theirs).split(".")[:-1]
-                shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(mine, other))))
+                # The modules that hold the weight are each other's, even if one's name begins as the other's does.
+                shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(mine[:-1], other[:-1]))))
                 paths = [(mine[:depth], mine[:depth]) for depth in range(shared + 1)]
                 paths += [
                     (mine[: len(mine) - cut], other[: len(other) - cut])

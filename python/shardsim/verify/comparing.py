@@ -17,7 +17,7 @@ from .updates import Outcome, Updates
 from .values import LEAST_NUDGE, Mismatch, describe_layout, digest, tile
 
 _MOST_IDLE_ELEMENTS = 1 << 21
-_LOWER_SCALE = "give it a lower `init_scale`"
+_LOWER_SCALE = "start with a lower loss scale"
 
 
 class Incomparable(Exception):
@@ -247,6 +247,13 @@ class Comparison:
         if any(digest(one.before) in held for one in absent):
             names = blame.listed(one.name for one in absent)
             raise Incomparable(f"{names} start as copies of other weights, and cannot be told from them")
+        overflows = [max(period.overflows for period in periods.values()) for periods in launches[:2]]
+        if (
+            overflows[0] != overflows[1]
+            and not passes.has_same_data
+            and not blame.in_count_of_passes(launches[0], (None, None))
+        ):
+            raise Incomparable("float16 overflows in other steps of the reference", advice=_LOWER_SCALE)
         if self._vouched:
             return
         if not passes.data:

@@ -31,7 +31,8 @@ _NEEDS_GPU = re.compile(
     r"Could not run '[^']+' with arguments from the '(CPU|CUDA)' backend|Torch not compiled with CUDA enabled"
     r"|Cannot access accelerator device|PyTorch is not linked with support for cuda|Found no NVIDIA driver"
     r"|SyncBatchNorm (expected input tensor to be on|layers only work with) GPU"
-    r"|Tried to instantiate dummy base class \w+"
+    r"|Tried to instantiate dummy base class \w+|If capturable=True|Cannot initialize CUDA"
+    r"|module 'torch._C' has no attribute '_(cuda|nccl)_\w+'"
     r"|No module named '(triton|flash_attn|apex|transformer_engine|xformers)'"
 )
 
@@ -131,6 +132,7 @@ class _Stream(contextlib.nullcontext[None]):
 
     wait_stream = wait_event = synchronize = _giving()
     query = _giving(True)
+    priority_range = staticmethod(_giving((0, -1)))
 
 
 class _NcclOptions:
@@ -142,11 +144,14 @@ def _place_tensors() -> None:
     names = {factory.__name__ for factory in _private.device_factories()} | set(_MORE_FACTORIES.split())
     for name in filter(functools.partial(hasattr, torch), names):
         _wrap(torch, name)
-    for name in ("new_empty", "new_zeros", "new_ones", "new_full", "new_tensor"):
+    for name in ("fftfreq", "rfftfreq"):
+        _wrap(torch.fft, name)
+    for name in ("new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full", "new_tensor"):
         _wrap(torch.Tensor, name)
     for owner, name in ((torch.Tensor, "to"), (torch.nn.Module, "to"), (_private.DeviceContext, "__init__")):
         _wrap(owner, name, 1)
     torch.Tensor.cuda = lambda tensor, *arguments, **options: tensor.to("cuda")
+    torch.UntypedStorage.cuda = torch.TypedStorage.cuda = lambda storage, *arguments, **options: storage
     torch.Tensor.pin_memory = lambda tensor, *arguments, **options: tensor
     torch.Tensor.record_stream = _giving()
     torch.serialization.register_package(0, _giving(), lambda storage, place: storage if _is_gpu(place) else None)
@@ -173,16 +178,18 @@ def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]
         "current_device current_device_index current_device_idx": local_rank,
         "set_device set_device_index set_device_idx set_stream init empty_cache reset_peak_memory_stats": None,
         "reset_max_memory_allocated reset_accumulated_memory_stats set_per_process_memory_fraction": None,
-        "memory_allocated max_memory_allocated memory_reserved max_memory_reserved": 0,
+        "reset_max_memory_cached ipc_collect set_sync_debug_mode _record_memory_history _dump_snapshot": None,
+        "memory_allocated max_memory_allocated memory_reserved max_memory_reserved utilization": 0,
+        "cudart": SimpleNamespace(cudaProfilerStart=_giving(0), cudaProfilerStop=_giving(0)),
         "memory_stats": defaultdict(int),
         "mem_get_info": (_MEMORY, _MEMORY),
         "get_device_name memory_summary": name,
         "get_device_properties": properties,
         "get_device_capability": (properties.major, properties.minor),
-        "current_stream default_stream stream device device_index": _Stream(),
+        "current_stream default_stream stream device_index": _Stream(),
         "is_current_stream_capturing": False,
     }
-    for module in (torch.cuda, torch.accelerator):
+    for module in (torch.cuda, torch.cuda.memory, torch.accelerator):
         for function, value in shown.items():
             _answer(module, function, _giving(value))
         for functions, value in given.items():
@@ -193,10 +200,18 @@ def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]
     torch.cuda.manual_seed = torch.cuda.manual_seed_all = torch.xpu.manual_seed_all = _giving()
     torch.cuda.get_rng_state = lambda device=None: torch.get_rng_state()
     torch.cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
-    for kind in ("Byte", "Int", "Long", "Half", "Float", "Double"):
+    torch.cuda.initial_seed, torch.cuda.nccl.version = torch.initial_seed, _giving((2, 27, 0))
+    for kind in ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"):
         setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
     _answer(dist, "is_nccl_available", _giving(True))
+    new_subgroups = dist.new_subgroups
+    dist.new_subgroups = lambda group_size=None, *rest, **options: new_subgroups(
+        group_size or devices, *rest, **options
+    )
     torch.cuda.Stream, torch.cuda.Event = _Stream, _Event
+    # A class, since PyTorch tests for its instances.
+    torch.cuda.device = torch.cuda.StreamContext = type("device", (_Stream,), {})
+    torch.cuda.profiler.start = torch.cuda.profiler.stop = _giving()
     if not hasattr(dist, "ProcessGroupNCCL"):
         dist.ProcessGroupNCCL = type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _giving()

@@ -42,6 +42,7 @@ class Groups:
     def install(self) -> None:
         _private.intercept_groups(self._rendezvous, self._announce, self._make_backend)
         _private.save_checkpoints_at_once()
+        _private.count_joined_ranks_at_once()
         link = self._link
 
         class TCPStore(Store):

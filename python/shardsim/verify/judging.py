@@ -14,7 +14,7 @@ from .deposits import Deposit, Deposits
 from .dtensor_checks import DTensorChecks
 from .holdings import Holding, Unreadable, free_pieces, holdings_of
 from .protocol import NUDGED, REFERENCE, SUBJECT, Finding, Setup, Verdict
-from .records import Adoption, Opening, Period
+from .records import NO_VALUES, Adoption, Opening, Period
 from .replicas import Replicas, differing_masks, false_replicas
 from .tally import Tally
 from .values import LEAST_NUDGE, digest
@@ -245,6 +245,9 @@ class ValueJudge:
         for period in ours.values():
             for subject, reason in sorted(period.unchecked):
                 self._tally.skip(subject, reason)
+        held = {name for period in ours.values() for weight in period.weights for name in weight.names}
+        for name in sorted({name for period in ours.values() for name in period.empty} - held):
+            self._tally.skip(name, NO_VALUES)
         for one in unreadable:
             self._tally.skip(one.record.name, f"it {one.error.text}")
         if any(period.stopped for period in ours.values()) and not self._replicas.drift:

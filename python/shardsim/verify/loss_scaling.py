@@ -5,13 +5,14 @@ A share of the batch overflows float16 at another scale than the whole does, and
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from . import _private
 from .places import user_place
-from .progress import Progress, wrap
+from .progress import Progress, copy_of, roundoff_of, wrap
 
 
 def is_told_to_skip(optimizer: torch.optim.Optimizer) -> bool:
@@ -25,6 +26,15 @@ class LossScaling:
         #: The launch's `Period.skips`, for the period at hand.
         self.to_follow: list[bool] = []
         wrap(torch.amp.GradScaler, "step", self._step)
+
+    def count_overflow(self, weights: Iterable[torch.Tensor]) -> None:
+        """After a backward pass. A script's own scaler cannot be followed, but this tells when it may have skipped."""
+        period = self._progress.period
+        if period.roundoff != roundoff_of(torch.float16):
+            return
+        gradients = (copy_of(weight.grad, sent_at_once=True) for weight in weights if weight.is_leaf)
+        with _private.unseen():
+            period.overflows += any(not held.local.isfinite().all() for held in gradients if held)
 
     def _step(self, original: Any, scaler: Any, /, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         if not scaler.is_enabled():

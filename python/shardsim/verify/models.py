@@ -65,9 +65,11 @@ class Model:
         weights = (weight for _, module in self.modules for weight in _private.own_weights(module))
         return [tensor for _, tensor, is_buffer in weights if not is_buffer]
 
-    def read_weights(self) -> list[str]:
-        """Copies them as they are now. Gives the names of the parameters whose values cannot be read."""
-        lasting, unreadable = self._lasting(), []
+    def read_weights(self) -> tuple[list[str], list[str]]:
+        """Copies them as they are now. Gives the names of the parameters that cannot be read, and of the empty ones."""
+        lasting = self._lasting()
+        unreadable: list[str] = []
+        empty: list[str] = []
         replicas: dict[str, Ranks] = {}
         found: dict[int, Watched] = {}
         for prefix, module in self.modules:
@@ -79,7 +81,8 @@ class Model:
                 name, tensor = _join(prefix, key), lasting.get(id(tensor), tensor)
                 if id(tensor) not in found:
                     if (before := copy_of(tensor)) is None or not (before.local.numel() or before.spread):
-                        unreadable += [] if is_buffer else [name]
+                        if not is_buffer:
+                            (empty if before else unreadable).append(name)
                         continue
                     record = Weight(self.index, [], before, is_buffer=is_buffer, replicated_over=replicas.get(name, ()))
                     record.in_norm = isinstance(module, (nn.LayerNorm, nn.RMSNorm))
@@ -87,8 +90,8 @@ class Model:
                 found[id(tensor)].record.names.append(name)
                 found[id(tensor)].record.classes[name] = type(module).__name__
                 found[id(tensor)].owners.append((module, key))
-        self.weights, self.is_hollow = list(found.values()), bool(unreadable)
-        return unreadable
+        self.weights, self.is_hollow = list(found.values()), bool(unreadable or empty)
+        return unreadable, empty
 
     def refresh(self) -> None:
         """Follows weights that were replaced by new tensors, as buffers often are."""

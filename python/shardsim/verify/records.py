@@ -18,6 +18,7 @@ Place = tuple[str | None, int | None]
 Ranks = tuple[int, ...]
 #: Stands for values that are kept elsewhere.
 NOTHING = torch.empty(0)
+NO_VALUES = "it had no values to read when its model began to run"
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,10 @@ class Period:
     skips: list[bool] = field(default_factory=list)
     #: Where it skipped one though the scale had fallen below 1.
     never_finite_at: Place | None = None
+    #: How many backward passes in float16 left gradients that are not finite.
+    overflows: int = 0
+    #: The parameters of which it holds no element, as it may under FSDP.
+    empty: set[str] = field(default_factory=set)
     #: Subjects and reasons.
     unchecked: set[tuple[str, str]] = field(default_factory=set)
     #: As in `Step`, at its end.

@@ -171,6 +171,9 @@ def stacked(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
         return torch.cat([torch.atleast_1d(tensor) for tensor in tensors])
     if all(tensor.ndim > 1 and tensor.shape[-1] == tensors[0].shape[-1] for tensor in tensors):
         return torch.cat([tensor.flatten(0, -2) for tensor in tensors])
+    # Tokens, of a prompt and then one at a time.
+    if len({(tensor.shape[:-1], tensor.ndim) for tensor in tensors}) == 1:
+        return torch.cat([*tensors], -1)
     return None
 
 

@@ -25,7 +25,7 @@ from .module_calls import Recorder
 from .places import user_place
 from .progress import Progress, copy_of, wrap
 from .protocol import NUDGED, REFERENCE, SUBJECT, Channel, Position, Setup
-from .records import Adoption, Opening, Weight
+from .records import NO_VALUES, Adoption, Opening, Weight
 from .values import nudged
 
 
@@ -205,8 +205,9 @@ class RankWatcher:
     def _open(self, model: Model) -> None:
         # The twin is mostly stopped here, so it copies nothing until it has its answer.
         adoption = self._ask(Opening(model.index, [])) if self._channel.launch == NUDGED else None
-        for name in model.read_weights():
-            self._progress.period.unchecked.add((name, "it had no values to read when its model began to run"))
+        unreadable, empty = model.read_weights()
+        self._progress.period.unchecked.update((name, NO_VALUES) for name in unreadable)
+        self._progress.period.empty.update(empty)
         self._adopt(model, adoption)
 
     def _reopen(self, model: Model) -> None:
@@ -261,6 +262,7 @@ class RankWatcher:
         result = original(*args, **kwargs)
         self._progress.trains = self._progress.went_backward = True
         self._stepped.clear()
+        self._scaling.count_overflow(weight.tensor for weight in self._weights())
         # Of a weight that no optimizer holds, the gradient may be gone by the time of the update.
         groups = (group for optimizer in self._optimizers for group in optimizer.param_groups)
         held = {id(tensor) for group in groups for tensor in group["params"]}

@@ -26,6 +26,12 @@ for step in range(1 if given("short") else 40):
         prediction.register_hook(lambda gradient: gradient / 0)
     optimizer.zero_grad()
     scaler.scale(factor * nn.functional.mse_loss(prediction.float(), 9 * y)).backward()
+    if given("by-hand"):
+        scaler.unscale_(optimizer)
+        if all(parameter.grad.isfinite().all() for parameter in model.parameters()):
+            optimizer.step()
+        scaler.update()
+        continue
     if given("clipped"):
         scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(model.parameters(), 1)

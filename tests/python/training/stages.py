@@ -9,6 +9,9 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 def build():
     torch.manual_seed(3)
     layers = [part for _ in range(4) for part in (nn.Linear(6, 6), nn.LayerNorm(6), nn.Tanh())]
+    if given("in-blocks"):
+        blocks = [nn.Sequential(*layers[first : first + 3]) for first in range(0, len(layers), 3)]
+        return blocks[RANK] if SIZE > 1 else nn.Sequential(*blocks)
     share = len(layers) // SIZE
     mine = layers[RANK * share : (RANK + 1) * share]
     if given("layer-skipped") and RANK == 1:
