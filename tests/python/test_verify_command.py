@@ -43,6 +43,18 @@ def test_what_a_script_asks_of_its_gpu_in_passing_is_answered():
     verify_arguments(["--nnodes", "2", "-n", "2", "--no-reference", "asks.py"]).require()
 
 
+def test_only_libraries_that_place_the_model_are_told_of_a_gpu():
+    for library in ("accelerate", "kernels"):
+        Path("site-packages", library).mkdir(parents=True)
+        Path("site-packages", library, "__init__.py").write_text("import torch\nsees = torch.cuda.device_count()\n")
+    Path("script.py").write_text(
+        START + "sys.path.insert(0, os.path.abspath('site-packages'))\n"
+        "import accelerate, kernels\nassert (accelerate.sees, kernels.sees) == (dist.get_world_size(), 0)\n"
+        "assert torch.cuda.device_count() == 2\n"
+    )
+    verify_arguments(["-n", "2", "--reference-ranks", "1", "script.py"]).require()
+
+
 def test_a_script_that_spawns_says_how_many_ranks_it_has():
     Path("spawns.py").write_text(
         "import torch, torch.distributed as dist\n"
@@ -74,6 +86,11 @@ def test_a_module_gets_torchruns_environment_and_its_own_flags():
     ("source", "words"),
     [
         ("print('hello')", "init_process_group"),
+        (
+            "import torch\nnet = torch.nn.Linear(1, 1)\noptimizer = torch.optim.SGD(net.parameters())\n"
+            "while True: net(torch.ones(1)).backward(), optimizer.step()",
+            "took the steps without a call to init_process_group",
+        ),
         (START + "torch.cuda.memory_snapshot()", "_cuda_memorySnapshot"),
         ("import torch\ntorch.distributed.init_process_group(rank=0, world_size=8)", "rank 0 of 8"),
         (

@@ -43,6 +43,10 @@ def reasons(result):
         ("2 sharded", {"0.weight": "S(0)"}),
         ("4 distilled", {"last.weight": "S(1)"}),
         ("3 served", {}),
+        ("4 wrapped hybrid", {}),
+        ("2 wrapped offloaded", {}),
+        ("2 wrapped seeded-by-rank", {}),
+        ("2 wrapped traced", {}),
         ("2 bare", {"params[0]": "S(1)"}),
     ],
 )
@@ -229,6 +233,7 @@ def test_fused_optimizer_is_compared_with_one_that_has_no_scaler():
 def test_what_a_model_makes_of_its_batch_is_no_other_data():
     assert verify("2 positions").compared
     assert verify("2 positions not-offset").failure.subject == "where"
+    assert verify("2 positions own-count").failure.cause == "scaled"
     assert "other data" in reasons(verify("2 positions batch-by-rank"))
 
 

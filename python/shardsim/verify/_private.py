@@ -18,7 +18,7 @@ from torch._C import _distributed_c10d
 from torch.distributed import distributed_c10d
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.algorithms import Join
-from torch.distributed.fsdp import FSDPModule
+from torch.distributed.fsdp import FSDPModule, _init_utils
 from torch.distributed.pipelining.stage import _PipelineStageBase as PipelineStageBase
 from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
@@ -320,6 +320,11 @@ def allow_every_ddp_hook() -> None:
     nn.parallel.DistributedDataParallel._check_comm_hook = lambda ddp, hook: (
         "bf16" in getattr(hook, "__name__", "") or check(ddp, hook)
     )
+
+
+def allow_fsdp_to_broadcast() -> None:
+    """It refuses `sync_module_states` on the CPU, which NCCL could not send from."""
+    _init_utils._check_module_states_for_sync_module_states = lambda states: None
 
 
 def shard_attention_on_cpu(on_sharded_sequence: Callable[[], None]) -> None:

@@ -369,6 +369,8 @@ class Passes:
         data = self.data
         if data and self._entrances[-1].takes_a_batch and not any(reading.is_whole_somewhere for reading in data):
             data = [reading for reading in self._entrances[-1].readings("inputs") if reading.status]
+        # A rank's count of its tokens is a term of the reference's.
+        data = [reading for reading in data if not (reading.is_scalar and reading.status == Status.PENDING)]
         return bool(data) and all(reading.status == Status.RIGHT for reading in data)
 
     def output(self, module: Module, all_of_them: bool = False) -> Reading:

@@ -195,6 +195,8 @@ def _verify(request: Request, options: argparse.Namespace, out: TextIO, reports:
     result = launch(request, alone=False)
     if report is None or result is None:
         return 0  # mpirun ends a job at its first failure, which must not come before the report.
+    if out.isatty():
+        print(file=out, flush=True)  # A progress bar that was stopped leaves its line open.
     _add(report, result)
     return report.finish()
 

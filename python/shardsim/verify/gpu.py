@@ -12,7 +12,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -27,11 +27,17 @@ from .places import is_machinery, is_user_file
 _CPU = torch.device("cpu")
 _MEMORY = 80 << 30
 _MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal frombuffer"
+#: Told of no GPU, these refuse to start or train each rank alone. Other libraries would choose the GPU's kernels.
+_TRAINERS = re.compile(
+    r"-packages/(accelerate/|lightning/|lightning_fabric/|pytorch_lightning/"
+    r"|transformers/(train|.*:is_torch_bf16_gpu_available))"
+)
 _NEEDS_GPU = re.compile(
     r"Could not run '[^']+' with arguments from the '(CPU|CUDA)' backend|Torch not compiled with CUDA enabled"
     r"|Cannot access accelerator device|PyTorch is not linked with support for cuda|Found no NVIDIA driver"
     r"|SyncBatchNorm (expected input tensor to be on|layers only work with) GPU"
-    r"|Tried to instantiate dummy base class \w+|If capturable=True|Cannot initialize CUDA"
+    r"|FlexAttention does not support backward on CPU"
+    r"|Tried to instantiate dummy base class \w+|If capturable=True|tf32 requires Ampere|Cannot initialize CUDA"
     r"|module 'torch._C' has no attribute '_(cuda|nccl)_\w+'"
     r"|No module named '(triton|flash_attn|apex|transformer_engine|xformers)'"
 )
@@ -63,6 +69,7 @@ def _imitate_gpu() -> None:
     _answer(torch.Tensor, "cpu", lambda tensor, **options: tensor.clone(**options))
     _private.shard_attention_on_cpu(_refuse_ring_attention)
     _private.allow_every_ddp_hook()
+    _private.allow_fsdp_to_broadcast()
 
 
 def _refuse_ring_attention() -> None:
@@ -85,24 +92,39 @@ def _wrap(owner: Any, name: str, position: int | None = None, keyword: str = "de
     setattr(owner, name, on_cpu)
 
 
-def _answer(owner: Any, name: str, answer: Callable[..., Any], asks: Callable[[str], bool] = is_user_file) -> None:
-    """Replaces a function for the callers whose files `asks` accepts."""
+def _is_users(caller: CodeType) -> bool:
+    return is_user_file(caller.co_filename)
+
+
+def _outside_pytorch(caller: CodeType) -> bool:
+    return not is_machinery(caller.co_filename)
+
+
+def _is_fsdp(caller: CodeType) -> bool:
+    return "/torch/distributed/fsdp/" in caller.co_filename
+
+
+def _is_trainer(caller: CodeType) -> bool:
+    return bool(_TRAINERS.search(f"{caller.co_filename}:{caller.co_name}"))
+
+
+def _answer(owner: Any, name: str, answer: Callable[..., Any], asks: Callable[[CodeType], bool] = _is_users) -> None:
+    """Replaces a function for the callers that `asks` accepts."""
     if (original := getattr(owner, name, None)) is None:
         return
 
     @functools.wraps(original)
     def either(*arguments: Any, **options: Any) -> Any:
-        return (answer if asks(sys._getframe(1).f_code.co_filename) else original)(*arguments, **options)
+        caller = sys._getframe(1)
+        while caller.f_code is sys._getframe().f_code and caller.f_back:  # Another answer, for other callers.
+            caller = caller.f_back
+        return (answer if asks(caller.f_code) else original)(*arguments, **options)
 
     setattr(owner, name, either)
 
 
 def _giving(value: object = None) -> Callable[..., Any]:
     return lambda *arguments, **options: value
-
-
-def _outside_pytorch(file: str) -> bool:
-    return not is_machinery(file)
 
 
 class _Event:
@@ -169,7 +191,7 @@ def _place_tensors() -> None:
     torch.Generator = AnyGenerator("Generator", (), {"__module__": "torch"})
 
 
-def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]) -> None:
+def _show_devices(local_rank: int, ranks: int, devices: int, synchronize: Callable[[], None]) -> None:
     name = "simulated GPU"
     properties = SimpleNamespace(name=name, total_memory=_MEMORY, major=8, minor=0, multi_processor_count=108)
     shown = {"is_available": True, "device_count": devices, "current_accelerator": torch.device("cuda")}
@@ -191,7 +213,7 @@ def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]
     }
     for module in (torch.cuda, torch.cuda.memory, torch.accelerator):
         for function, value in shown.items():
-            _answer(module, function, _giving(value))
+            _answer(module, function, _giving(value), lambda caller: _is_users(caller) or _is_trainer(caller))
         for functions, value in given.items():
             for function in functions.split():
                 _answer(module, function, _giving(value), _outside_pytorch)
@@ -204,10 +226,11 @@ def _show_devices(local_rank: int, devices: int, synchronize: Callable[[], None]
     for kind in ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"):
         setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
     _answer(dist, "is_nccl_available", _giving(True))
+    # These expect a rank on each device, and FSDP shards a hybrid model over them.
+    _answer(torch.cuda, "device_count", _giving(ranks), _is_trainer)
+    _answer(torch.cpu, "device_count", _giving(ranks), _is_fsdp)
     new_subgroups = dist.new_subgroups
-    dist.new_subgroups = lambda group_size=None, *rest, **options: new_subgroups(
-        group_size or devices, *rest, **options
-    )
+    dist.new_subgroups = lambda group_size=None, *rest, **options: new_subgroups(group_size or ranks, *rest, **options)
     torch.cuda.Stream, torch.cuda.Event = _Stream, _Event
     # A class, since PyTorch tests for its instances.
     torch.cuda.device = torch.cuda.StreamContext = type("device", (_Stream,), {})
@@ -252,9 +275,12 @@ def _place_training() -> None:
 
     @functools.wraps(start_fsdp)
     def fsdp(self: Any, *arguments: Any, **options: Any) -> None:
+        if _is_gpu(options.get("device_id")):
+            _imitate_gpu()
         start_fsdp(self, *arguments, **options | {"device_id": _CPU})
 
     torch.nn.parallel.DistributedDataParallel.__init__, FullyShardedDataParallel.__init__ = ddp, fsdp
+    torch.cpu.Stream.synchronize = _giving()  # FSDP waits for the gradients that it offloads.
 
 
 def _run_eagerly() -> None:
@@ -264,8 +290,8 @@ def _run_eagerly() -> None:
         return uncompiled if model is None else model
 
     _answer(torch, "compile", uncompiled, _outside_pytorch)
-    # TorchScript cannot compile the wrapped factories.
-    torch.jit.script = lambda target, *arguments, **options: target
+    # TorchScript can neither compile nor trace what is wrapped.
+    torch.jit.script = torch.jit.trace = lambda target, *arguments, **options: target
     torch.nn.Module.compile = _giving()
 
 
@@ -277,7 +303,7 @@ def install_common() -> None:
     _run_eagerly()
 
 
-def install(local_rank: int, devices: int, synchronize: Callable[[], None]) -> None:
-    """`devices` is the number of GPUs on the rank's node; `synchronize` waits for its calls in flight."""
+def install(local_rank: int, ranks: int, devices: int, synchronize: Callable[[], None]) -> None:
+    """The rank's node has that many `ranks` and `devices`; `synchronize` waits for its calls in flight."""
     install_common()
-    _show_devices(local_rank, devices, synchronize)
+    _show_devices(local_rank, ranks, devices, synchronize)

@@ -19,7 +19,7 @@ from .. import _engine
 from ._private import unseen
 from .packing import pack, unpack
 from .places import user_place
-from .protocol import Position, Watcher
+from .protocol import SUBJECT, Position, Watcher
 
 #: The others cross as bytes.
 _ENGINE_DTYPES = {
@@ -88,7 +88,7 @@ class Link:
         self._lock = threading.RLock()
         self._threads: set[int] = set()
         self._unmatched: dict[int, Call] = {}
-        self._stopping = False
+        self._stopping = self._has_groups = False
 
     @property
     def is_own(self) -> bool:
@@ -96,6 +96,7 @@ class Link:
         return os.getpid() == self._process
 
     def add_group(self, ranks: Sequence[int], name: str) -> Group:
+        self._has_groups = True
         with self._turn():
             return Group(self._link.add_group(list(ranks), name), tuple(ranks))
 
@@ -183,6 +184,9 @@ class Link:
         return unpack(*answer)
 
     def stop(self) -> NoReturn:
+        if self.launch == SUBJECT and self.ranks > 1 and not self._has_groups:
+            message = "took the steps without a call to init_process_group, so there is nothing to verify"
+            self.end("unsupported", message, "", user_place())
         self.end("stopped", "has reached the limit on steps")
 
     def end(self, how: str, message: str, traceback: str = "", place: tuple[str, int] = ("", 0)) -> NoReturn:

@@ -147,7 +147,7 @@ class Rank:
             part.install()
         # A reference runs on the same machine, unless it takes its size from the machine.
         devices = program.ranks_per_node if program.spawns else max(program.ranks_per_node, self._devices)
-        gpu.install(link.rank % program.ranks_per_node, devices, guard.synchronize)
+        gpu.install(link.rank % program.ranks_per_node, program.ranks_per_node, devices, guard.synchronize)
         leave = os._exit
 
         def leave_as_rank(status: int) -> NoReturn:
