@@ -47,6 +47,7 @@ def reasons(result):
         ("2 wrapped offloaded", {}),
         ("2 wrapped seeded-by-rank", {}),
         ("2 wrapped traced", {}),
+        ("2 per_sample", {"weight": "R"}),
         ("2 bare", {"params[0]": "S(1)"}),
     ],
 )
@@ -77,6 +78,7 @@ def test_right_launch_is_compared_and_passes(launch, layouts):
         ("2 distilled student-not-summed", "forward", "last", "missing-sum"),
         ("2 distilled teacher-gathered-backwards", "forward", "last", None),
         ("2 served all-step step-skipped", "update", None, "stale"),
+        ("2 per_sample not-averaged", "backward", "bias", "missing-average"),
         ("2 bare summed-twice", "backward", "params[1]", "scaled"),
     ],
 )

@@ -43,11 +43,12 @@ _HANDLED = set(DTensor._op_dispatcher._custom_op_handlers)
 
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
-    """Ops on plain tensors that no mode, autocast or autograd notices."""
+    """Ops on plain tensors that no mode, transform, autocast or autograd notices."""
     with (
         torch._C.DisableTorchFunction(),
         torch._C._DisableTorchDispatch(),
         torch._C._DisableAutocast(),
+        torch._C._DisableFuncTorch(),
         torch.no_grad(),
     ):
         yield
@@ -147,6 +148,11 @@ def uses_batch_statistics(module: nn.Module) -> bool:
 
 def in_backward() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
+
+
+def is_transformed() -> bool:
+    """Inside `torch.func.grad`, `vmap` or their like, where tensors have no values to read."""
+    return bool(torch._C._are_functorch_transforms_active())
 
 
 def is_traced() -> bool:

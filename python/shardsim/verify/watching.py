@@ -148,6 +148,11 @@ class RankWatcher:
         # A pipeline stage puts an identity in the place of the modules of other stages.
         if self._is_off() or type(module) is nn.Identity:
             return original(module, *args, **kwargs)
+        if _private.is_transformed():
+            # As in a script that calls no module, the optimizer's tensors will count.
+            self._end_period_without_modules()
+            progress.trains = True
+            return original(module, *args, **kwargs)
         if not progress.modules:
             if _is_dry_run(args, kwargs):
                 with self._paused():
@@ -257,8 +262,7 @@ class RankWatcher:
     def _go_backward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if self._is_off():
             return original(*args, **kwargs)
-        if self._progress.period.updated_at and not any(model.modules for model in self._models):
-            self._end_period()
+        self._end_period_without_modules()
         result = original(*args, **kwargs)
         self._progress.trains = self._progress.went_backward = True
         self._stepped.clear()
@@ -343,6 +347,10 @@ class RankWatcher:
                     progress.period.updated_at = None, None
                     progress.epoch += 1
                     return
+
+    def _end_period_without_modules(self) -> None:
+        if self._progress.period.updated_at and not any(model.modules for model in self._models):
+            self._end_period()
 
     def _end_period(self) -> None:
         self._updates += 1
