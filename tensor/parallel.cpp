@@ -8,10 +8,9 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <thread>
 #include <utility>
 #include <vector>
-
-#include "tensor/thread.hpp"
 
 namespace shardsim {
 namespace {
@@ -101,7 +100,7 @@ class Pool {
  private:
   void start_threads(int64_t wanted) {
     try {
-      for (; threads_ < wanted; ++threads_) start_thread([this] { serve(); }).detach();
+      for (; threads_ < wanted; ++threads_) std::thread([this] { serve(); }).detach();
     } catch (const std::system_error&) {
       // Under a tight ulimit, the threads that there are do the work.
     }

@@ -11,7 +11,6 @@
 #include "sim/suite/schedules.hpp"
 #include "sim/suite/tasks.hpp"
 #include "tensor/parallel.hpp"
-#include "tensor/thread.hpp"
 
 namespace shardsim {
 namespace {
@@ -116,8 +115,7 @@ class Suite {
     // Not `parallel_for`, inside which a large scenario would have only one thread.
     std::vector<std::thread> threads;
     try {
-      for (size_t thread = 1; thread < errors.size(); ++thread)
-        threads.push_back(start_thread([&work, thread] { work(thread); }));
+      for (size_t thread = 1; thread < errors.size(); ++thread) threads.emplace_back(work, thread);
     } catch (const std::system_error&) {
       // Under a tight ulimit, the threads that there are do the work.
     }

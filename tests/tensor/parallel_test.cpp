@@ -1,7 +1,6 @@
 #include "tensor/parallel.hpp"
 
 #include <gtest/gtest.h>
-#include <sched.h>
 
 #include <atomic>
 #include <chrono>
@@ -10,7 +9,6 @@
 #include <thread>
 
 #include "tensor/error.hpp"
-#include "tensor/thread.hpp"
 #include "tests/thread_count.hpp"
 
 namespace shardsim {
@@ -97,23 +95,6 @@ TEST(ParallelFor, KeepsToALoweredThreadCount) {
       --running;
     });
   });
-}
-
-cpu_set_t allowed_cores() {
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof cores, &cores);
-  return cores;
-}
-
-TEST(StartThread, LeavesEveryThreadFreeToUseAllCores) {
-  const cpu_set_t before = allowed_cores();
-  for (int attempt = 0; attempt < 100; ++attempt) {
-    cpu_set_t inside{};
-    start_thread([&] { inside = allowed_cores(); }).join();
-    const cpu_set_t after = allowed_cores();
-    ASSERT_TRUE(CPU_EQUAL(&inside, &before));
-    ASSERT_TRUE(CPU_EQUAL(&after, &before));
-  }
 }
 
 }  // namespace
