@@ -137,6 +137,11 @@ def replicated_by(module: nn.Module) -> tuple[Ranks, set[str]]:
         return (), set()
 
 
+def scaler_hint(optimizer: torch.optim.Optimizer, name: str) -> torch.Tensor | None:
+    """The `found_inf` or `grad_scale` on which a `GradScaler` leaves a fused optimizer to act by itself."""
+    return getattr(optimizer, name, None) if getattr(optimizer, "_step_supports_amp_scaling", False) else None
+
+
 def overflow_flags(scaler: Any, optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
     """Not 0 if a `GradScaler` found gradients that are not finite. There are none until it has looked."""
     return list(scaler._found_inf_per_device(optimizer).values())

@@ -15,11 +15,6 @@ from .places import user_place
 from .progress import Progress, copy_of, roundoff_of, wrap
 
 
-def is_told_to_skip(optimizer: torch.optim.Optimizer) -> bool:
-    """A scaler steps a fused optimizer even after an overflow, and leaves the skipping to it."""
-    return bool(getattr(optimizer, "found_inf", False))
-
-
 class LossScaling:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress

@@ -19,7 +19,7 @@ from . import _private
 from .deposits import deposit
 from .dropout import Dropout
 from .dtensor_steps import StepRecorder
-from .loss_scaling import LossScaling, is_told_to_skip
+from .loss_scaling import LossScaling
 from .models import Census, Model, Watched
 from .module_calls import Recorder
 from .places import user_place
@@ -285,7 +285,12 @@ class RankWatcher:
         progress.optimizers_running += 1
         is_stock = type(optimizer).__module__.startswith(("torch.optim.", "torch.distributed.optim.zero"))
         is_inner = progress.optimizers_running > 1
-        if (is_inner and not is_stock) or not progress.trains or self._finished or is_told_to_skip(optimizer):
+        if (
+            (is_inner and not is_stock)
+            or not progress.trains
+            or self._finished
+            or _private.scaler_hint(optimizer, "found_inf")
+        ):
             return
         groups = {id(tensor): (tensor, group) for group in optimizer.param_groups for tensor in group["params"]}
         # A generator runs before its critic's step, and takes its own step a period later.
@@ -303,8 +308,7 @@ class RankWatcher:
             elif weight in self._stepped or (id(weight.tensor) not in groups and weight.record.optimizer):
                 continue
             is_held = id(weight.tensor) in groups
-            # A scaler leaves the unscaling to a fused optimizer.
-            scale = getattr(optimizer, "grad_scale", None) if is_held else None
+            scale = _private.scaler_hint(optimizer, "grad_scale") if is_held else None
             self._take_gradient(weight, is_final=is_stock and is_held, scale=scale)
             if is_held:
                 self._stepped.add(weight)
@@ -328,7 +332,7 @@ class RankWatcher:
         progress = self._progress
         progress.optimizers_running -= 1
         # Libraries step an optimizer on dummies to create its state, before any pass.
-        if progress.optimizers_running == 0 and progress.trains and not is_told_to_skip(optimizer):
+        if progress.optimizers_running == 0 and progress.trains and not _private.scaler_hint(optimizer, "found_inf"):
             progress.period.updated_at = progress.period.updated_at or user_place()
             progress.epoch += 1
             self._has_stepped = True
