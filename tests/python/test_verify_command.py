@@ -2,6 +2,7 @@
 
 import json
 import os
+import py_compile
 import signal
 import subprocess
 import sys
@@ -39,8 +40,35 @@ def test_what_a_script_asks_of_its_gpu_in_passing_is_answered():
         "torch.cuda.memory.reset_peak_memory_stats(), torch.cuda.cudart().cudaProfilerStart()\n"
         "with torch.cuda.device(rank): torch.save(torch.fft.rfftfreq(4, device='cuda'), f'{rank}.pt')\n"
         "assert torch.load(f'{rank}.pt', map_location=lambda storage, place: storage.cuda(rank))[1] == 0.25\n"
+        "assert int(torch.version.cuda.split('.')[0]) >= 11\n"
+        "state, drawn = torch.cuda.get_rng_state(), torch.rand(2, device='cuda')\n"
+        "torch.cuda._lazy_call(lambda: torch.cuda.default_generators[torch.cuda.current_device()].set_state(state))\n"
+        "assert torch.rand(2, device='cuda').equal(drawn)\n"
     )
     verify_arguments(["--nnodes", "2", "-n", "2", "--no-reference", "asks.py"]).require()
+
+
+def test_checks_of_where_a_tensor_lies_pass_and_the_rest_of_a_check_stands():
+    Path("checks.py").write_text(
+        "import torch\n"
+        "def check(x, device):\n"
+        "    assert x.device == device and x.type() == 'torch.cuda.FloatTensor' and not x.cpu().is_cuda\n"
+        "    if x.device.type != 'cuda' or not all(t.is_cuda for t in [x]): raise ValueError\n"
+        "    if x.is_cuda: import triton\n"
+        "    assert x.device.type != 'meta'\n"
+        "    assert x.is_cuda and len(x) == 2\n"
+    )
+    Path("script.py").write_text(
+        START + "import checks\nx = torch.ones(int(sys.argv[1]), device=sys.argv[2])\n"
+        "assert x.is_cuda\nchecks.check(x, torch.device('cuda', rank))\n"
+    )
+
+    def verify(*arguments):
+        return verify_arguments(["-n", "2", "--no-reference", "script.py", *arguments])
+
+    py_compile.compile("checks.py", doraise=True)
+    verify("2", "cuda").require()
+    assert [verify(*wrong).failure.line for wrong in (("2", "meta"), ("3", "cuda"))] == [6, 7]
 
 
 def test_only_libraries_that_place_the_model_are_told_of_a_gpu():
@@ -89,8 +117,9 @@ def test_a_module_gets_torchruns_environment_and_its_own_flags():
         (
             "import torch\nnet = torch.nn.Linear(1, 1)\noptimizer = torch.optim.SGD(net.parameters())\n"
             "while True: net(torch.ones(1)).backward(), optimizer.step()",
-            "took the steps without a call to init_process_group",
+            "the limit on steps with no call to init_process_group",
         ),
+        (START + "if torch.ones(1).is_cuda: pass\nelse: raise ValueError", "it checks `torch.ones(1).is_cuda`"),
         (START + "torch.cuda.memory_snapshot()", "_cuda_memorySnapshot"),
         ("import torch\ntorch.distributed.init_process_group(rank=0, world_size=8)", "rank 0 of 8"),
         (
@@ -125,6 +154,16 @@ def test_the_command_prints_json_and_writes_reports(python, processes):
     page = Path("report.html").read_text()
     assert "script.py:6" in page
     assert "<figure" in page
+
+
+def test_on_a_terminal_the_report_begins_below_a_progress_bar():
+    Path("script.py").write_text(START + "print('50%', end='', flush=True)")
+    environment = os.environ | {"PYTHONPATH": str(Path(shardsim.__file__).parent.parent)}
+    screen, terminal = os.openpty()
+    subprocess.run(
+        [sys.executable, "-m", "shardsim", "verify", "script.py"], env=environment, stdout=terminal, check=True
+    )
+    assert os.read(screen, 4096).splitlines()[0] == b"50%"
 
 
 def test_large_tensors_reach_the_judge_from_another_process(python):

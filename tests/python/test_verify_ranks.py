@@ -268,6 +268,13 @@ def test_what_names_a_gpu_runs_on_the_cpu():
     run(script).require()
 
 
+def test_function_that_demands_a_gpu_is_invalid():
+    def script():
+        assert torch.ones(1).cuda().is_cuda
+
+    assert "cannot run without a GPU: it checks" in run(script).reason
+
+
 def test_ranks_that_have_joined_are_left_out_of_the_average():
     def train():
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))

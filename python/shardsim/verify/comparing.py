@@ -17,18 +17,19 @@ from .updates import Outcome, Updates
 from .values import LEAST_NUDGE, Mismatch, describe_layout, digest, tile
 
 _MOST_IDLE_ELEMENTS = 1 << 21
-_LOWER_SCALE = "start with a lower loss scale"
 
 
 class Incomparable(Exception):
     """The launches differ, but may rightly do so. It says why."""
 
-    def __init__(self, reason: str, is_by_rank: bool = False, advice: str | None = None) -> None:
+    def __init__(self, reason: str, is_by_rank: bool = False) -> None:
         super().__init__(reason)
         #: The difference goes with the number of data-parallel ranks.
         self.is_by_rank = is_by_rank
-        #: What would help, where another reference would not.
-        self.advice = advice
+
+
+class ScaleTooHigh(Incomparable):
+    """Float16 overflows. No other reference would help, but the user can mend the script."""
 
 
 class NeedsTwin(Exception):
@@ -107,7 +108,7 @@ class Comparison:
         ours, theirs, twins = launches
         skipped = sum(_skips(ours))
         if any(periods and sum(_skips(periods)) != skipped for periods in (theirs, twins)):
-            raise Incomparable("the loss scaler skips other steps in the reference", advice=_LOWER_SCALE)
+            raise ScaleTooHigh("the loss scaler skips other steps in the reference")
         if found := blame.in_loss_scaling(ours, theirs):
             return found
         links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
@@ -159,7 +160,7 @@ class Comparison:
             ):
                 return self._with_absent(found, links)
         if skipped and not updated and not self._tally.checked["updates"]:
-            raise Incomparable("the loss scaler skipped every step", advice=_LOWER_SCALE)
+            raise ScaleTooHigh("the loss scaler skipped every step")
         if trained[0] != trained[1]:
             self._tally.skip("a step", f"only the {'launch' if trained[0] else 'reference'} took it")
         return None
@@ -253,7 +254,7 @@ class Comparison:
             and not passes.has_same_data
             and not blame.in_count_of_passes(launches[0], (None, None))
         ):
-            raise Incomparable("float16 overflows in other steps of the reference", advice=_LOWER_SCALE)
+            raise ScaleTooHigh("float16 overflows in other steps of the reference")
         if self._vouched:
             return
         if not passes.data:

@@ -10,6 +10,7 @@ import functools
 import re
 import sys
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from types import CodeType, SimpleNamespace
@@ -20,12 +21,13 @@ import torch.distributed as dist
 from torch.distributed.fsdp import FullyShardedDataParallel
 from torch.distributed.pipelining import Pipe
 
-from . import _private
+from . import _private, device_checks
 from .link import Unsupported
 from .places import is_machinery, is_user_file
 
 _CPU = torch.device("cpu")
 _MEMORY = 80 << 30
+_CUDA_VERSION = "12.8"
 _MORE_FACTORIES = "empty_like zeros_like ones_like full_like rand_like randn_like randint_like normal frombuffer"
 #: Told of no GPU, these refuse to start or train each rank alone. Other libraries would choose the GPU's kernels.
 _TRAINERS = re.compile(
@@ -38,15 +40,19 @@ _NEEDS_GPU = re.compile(
     r"|SyncBatchNorm (expected input tensor to be on|layers only work with) GPU"
     r"|FlexAttention does not support backward on CPU"
     r"|Tried to instantiate dummy base class \w+|If capturable=True|tf32 requires Ampere|Cannot initialize CUDA"
+    r"|cpu backend doesn't support events"
     r"|module 'torch._C' has no attribute '_(cuda|nccl)_\w+'"
     r"|No module named '(triton|flash_attn|apex|transformer_engine|xformers)'"
 )
 
 
 def missing_gpu_feature(error: BaseException) -> str | None:
-    """PyTorch's words for it, if the error comes from something that exists only on a GPU."""
-    found = _NEEDS_GPU.search(str(error))
-    return found[0] if found else None
+    """Words for it, if the error comes from something that exists only on a GPU."""
+    if found := _NEEDS_GPU.search(str(error)):
+        return found[0]
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    demand = device_checks.demand_for_gpu(frame.f_code.co_filename, line)
+    return demand and f"it checks `{demand}`"
 
 
 def _is_gpu(device: object) -> bool:
@@ -115,10 +121,7 @@ def _answer(owner: Any, name: str, answer: Callable[..., Any], asks: Callable[[C
 
     @functools.wraps(original)
     def either(*arguments: Any, **options: Any) -> Any:
-        caller = sys._getframe(1)
-        while caller.f_code is sys._getframe().f_code and caller.f_back:  # Another answer, for other callers.
-            caller = caller.f_back
-        return (answer if asks(caller.f_code) else original)(*arguments, **options)
+        return (answer if asks(sys._getframe(1).f_code) else original)(*arguments, **options)
 
     setattr(owner, name, either)
 
@@ -194,8 +197,13 @@ def _place_tensors() -> None:
 def _show_devices(local_rank: int, ranks: int, devices: int, synchronize: Callable[[], None]) -> None:
     name = "simulated GPU"
     properties = SimpleNamespace(name=name, total_memory=_MEMORY, major=8, minor=0, multi_processor_count=108)
-    shown = {"is_available": True, "device_count": devices, "current_accelerator": torch.device("cuda")}
-    shown |= {"is_bf16_supported": True}
+
+    def device_count() -> int:
+        # Trainers expect a rank on each device. The frame between is `_answer`'s.
+        return ranks if _is_trainer(sys._getframe(2).f_code) else devices
+
+    shown = {"is_available": _giving(True), "is_bf16_supported": _giving(True), "device_count": device_count}
+    shown |= {"current_accelerator": _giving(torch.device("cuda"))}
     given: dict[str, object] = {
         "current_device current_device_index current_device_idx": local_rank,
         "set_device set_device_index set_device_idx set_stream init empty_cache reset_peak_memory_stats": None,
@@ -212,8 +220,8 @@ def _show_devices(local_rank: int, ranks: int, devices: int, synchronize: Callab
         "is_current_stream_capturing": False,
     }
     for module in (torch.cuda, torch.cuda.memory, torch.accelerator):
-        for function, value in shown.items():
-            _answer(module, function, _giving(value), lambda caller: _is_users(caller) or _is_trainer(caller))
+        for function, answer in shown.items():
+            _answer(module, function, answer, lambda caller: _is_users(caller) or _is_trainer(caller))
         for functions, value in given.items():
             for function in functions.split():
                 _answer(module, function, _giving(value), _outside_pytorch)
@@ -222,13 +230,13 @@ def _show_devices(local_rank: int, ranks: int, devices: int, synchronize: Callab
     torch.cuda.manual_seed = torch.cuda.manual_seed_all = torch.xpu.manual_seed_all = _giving()
     torch.cuda.get_rng_state = lambda device=None: torch.get_rng_state()
     torch.cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
+    torch.cuda.default_generators = (torch.default_generator,) * devices
+    _answer(torch.cuda, "_lazy_call", lambda call, **options: call(), _outside_pytorch)
     torch.cuda.initial_seed, torch.cuda.nccl.version = torch.initial_seed, _giving((2, 27, 0))
     for kind in ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"):
         setattr(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
     _answer(dist, "is_nccl_available", _giving(True))
-    # These expect a rank on each device, and FSDP shards a hybrid model over them.
-    _answer(torch.cuda, "device_count", _giving(ranks), _is_trainer)
-    _answer(torch.cpu, "device_count", _giving(ranks), _is_fsdp)
+    _answer(torch.cpu, "device_count", _giving(ranks), _is_fsdp)  # It shards a hybrid model over a node's devices.
     new_subgroups = dist.new_subgroups
     dist.new_subgroups = lambda group_size=None, *rest, **options: new_subgroups(group_size or ranks, *rest, **options)
     torch.cuda.Stream, torch.cuda.Event = _Stream, _Event
@@ -238,6 +246,17 @@ def _show_devices(local_rank: int, ranks: int, devices: int, synchronize: Callab
     if not hasattr(dist, "ProcessGroupNCCL"):
         dist.ProcessGroupNCCL = type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _giving()
+
+
+def _show_toolkit() -> None:
+    built_with = vars(torch.version).pop("cuda")
+
+    def attribute(name: str) -> str | None:
+        if name != "cuda":
+            raise AttributeError(f"module 'torch.version' has no attribute '{name}'")
+        return _CUDA_VERSION if _is_users(sys._getframe(1).f_code) else built_with
+
+    torch.version.__getattr__ = attribute
 
 
 def _place_training() -> None:
@@ -301,6 +320,8 @@ def install_common() -> None:
     _place_tensors()
     _place_training()
     _run_eagerly()
+    _show_toolkit()
+    device_checks.install()
 
 
 def install(local_rank: int, ranks: int, devices: int, synchronize: Callable[[], None]) -> None:

@@ -34,8 +34,8 @@ def _split_group(parent_pg: Any = None, split_ranks: Sequence[Sequence[int]] = (
 class Groups:
     def __init__(self, link: Link, hooks: Hooks) -> None:
         self._link, self._hooks = link, hooks
-        #: How often the default group has been made. Names of groups start again each time.
-        self.worlds = 0
+        # How often the default group has been made. Names of groups start again each time.
+        self._worlds = 0
         #: The default group was made for a function under test, which may still ask for it.
         self.made_for_function = False
 
@@ -70,7 +70,7 @@ class Groups:
             rank = int(query.get("rank", os.environ.get("RANK", self._link.rank)))
         if world_size < 0:
             world_size = int(query.get("world_size", os.environ.get("WORLD_SIZE", self._link.ranks)))
-        yield Store(self._link, f"world {self.worlds}/"), rank, world_size
+        yield Store(self._link, f"world {self._worlds}/"), rank, world_size
 
     def _announce(self, size: int, position: int | None, ranks: Sequence[int], name: str) -> None:
         """Before a group is made, on members and others."""
@@ -81,15 +81,15 @@ class Groups:
                     f"asks to be rank {position} of {size}, but is rank {link.rank} of {link.ranks}; "
                     "take both from RANK and WORLD_SIZE, or give that many ranks"
                 )
-            self.worlds += 1
-            self._everyone = link.add_group(range(link.ranks), f"making groups {self.worlds}")
+            self._worlds += 1
+            self._everyone = link.add_group(range(link.ranks), f"making groups {self._worlds}")
         elif name.isdecimal():
             # Such a group is named by a count, which all ranks must therefore keep in step.
             link.post("barrier", self._everyone, activity=f"enters new_group({_spelled(ranks)})")
 
     def _make_backend(self, ranks: Sequence[int], name: str) -> Backend:
         link = self._link
-        group = link.add_group(ranks or range(link.ranks), f"{self.worlds}/{name}")
+        group = link.add_group(ranks or range(link.ranks), f"{self._worlds}/{name}")
         call = f"new_group({_spelled(ranks)})" if ranks else "init_process_group"
         link.settle(link.post("barrier", group, activity=f"enters {call}"))
         return Backend(link, self._hooks, group)

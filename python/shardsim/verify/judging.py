@@ -9,7 +9,7 @@ from typing import Any
 
 from .activations import Periods
 from .blame import comes_before
-from .comparing import Comparison, Incomparable, NeedsTwin, weights_of
+from .comparing import Comparison, Incomparable, NeedsTwin, ScaleTooHigh, weights_of
 from .deposits import Deposit, Deposits
 from .dtensor_checks import DTensorChecks
 from .holdings import Holding, Unreadable, free_pieces, holdings_of
@@ -276,11 +276,13 @@ class ValueJudge:
             return None
         try:
             return self._comparison.compare(launches, holdings, self._twin_runs)
-        except Incomparable as reason:
-            text = f"{reason}; {reason.advice or (_flags_for_shares(ours) if reason.is_by_rank else _FLAGS)}"
-            self._obstacle = text if reason.advice and not self._comparison.compared else ""
+        except ScaleTooHigh as reason:
+            text = f"{reason}; start with a lower loss scale"
+            self._obstacle = "" if self._comparison.compared else text
             self._give_up(text)
-            return None
+        except Incomparable as reason:
+            self._give_up(f"{reason}; {_flags_for_shares(ours) if reason.is_by_rank else _FLAGS}")
+        return None
 
     def _why_no_reference(self, ours: Periods) -> str | None:
         if self._reference_failure:

@@ -19,7 +19,7 @@ from .. import _engine
 from ._private import unseen
 from .packing import pack, unpack
 from .places import user_place
-from .protocol import SUBJECT, Position, Watcher
+from .protocol import Position, Watcher
 
 #: The others cross as bytes.
 _ENGINE_DTYPES = {
@@ -184,14 +184,14 @@ class Link:
         return unpack(*answer)
 
     def stop(self) -> NoReturn:
-        if self.launch == SUBJECT and self.ranks > 1 and not self._has_groups:
-            message = "took the steps without a call to init_process_group, so there is nothing to verify"
-            self.end("unsupported", message, "", user_place())
-        self.end("stopped", "has reached the limit on steps")
+        self.end("stopped", "has reached the limit on steps", "", user_place())
 
     def end(self, how: str, message: str, traceback: str = "", place: tuple[str, int] = ("", 0)) -> NoReturn:
         position: Position = (None, None, None)
-        if self.watcher and how not in ("finished", "exited", "stopped"):
+        is_orderly = how in ("finished", "exited", "stopped")
+        if is_orderly and not self._has_groups and (self.ranks > 1 or how == "exited"):
+            how, message = "unsupported", f"{message} with no call to init_process_group, so there is nothing to verify"
+        if self.watcher and not is_orderly:
             with contextlib.suppress(Exception):  # The fault in hand matters more.
                 position = self.watcher.position()
                 self.watcher.flush()

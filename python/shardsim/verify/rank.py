@@ -178,8 +178,4 @@ class Rank:
         atexit._run_exitfuncs()
         if link.watcher:
             link.watcher.finish()
-        if self._groups.worlds == 0 and (link.ranks > 1 or how == "exited"):
-            link.end(
-                "unsupported", "ended without a call to init_process_group, so there is nothing to verify", stack, place
-            )
         link.end(how, message, stack, place)
