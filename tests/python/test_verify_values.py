@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("torch", reason="PyTorch is not installed")
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
-from shardsim.verify.command import verify_arguments
+import torch.distributed as dist  # noqa: E402
+
+import shardsim.torch  # noqa: E402
+from shardsim.verify.command import verify_arguments  # noqa: E402
 
 SCRIPTS = Path(__file__).parent / "training"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tensor_parallel_mlp.py"
@@ -48,7 +51,12 @@ def reasons(result):
         ("2 wrapped seeded-by-rank", {}),
         ("2 wrapped traced", {}),
         ("2 per_sample", {"weight": "R"}),
-        ("2 bare", {"params[0]": "S(1)"}),
+        ("2 bare", {"first": "S(1)"}),
+        ("2 bare by-hand", {"second": "S(0)"}),
+        ("2 bare returned", {"second": "S(0)"}),
+        ("2 bare_stages", {"weights[1]": "R"}),
+        ("2 beside", {"prompt": "R", "temperature": "R", "weight": "R"}),
+        ("2 beside perturbed", {"shift": "S(0)"}),
     ],
 )
 def test_right_launch_is_compared_and_passes(launch, layouts):
@@ -79,7 +87,13 @@ def test_right_launch_is_compared_and_passes(launch, layouts):
         ("2 distilled teacher-gathered-backwards", "forward", "last", None),
         ("2 served all-step step-skipped", "update", None, "stale"),
         ("2 per_sample not-averaged", "backward", "bias", "missing-average"),
-        ("2 bare summed-twice", "backward", "params[1]", "scaled"),
+        ("2 bare summed-twice", "backward", "second", "scaled"),
+        ("2 bare summed-twice by-hand", "update", "first", "scaled"),
+        ("2 bare summed-twice returned", "update", "first", "scaled"),
+        ("2 bare_stages doubled", "backward", "weights[0]", "scaled"),
+        ("2 beside prompt-not-averaged", "backward", "prompt", "missing-average"),
+        ("2 beside head-not-averaged", "backward", "weight", "missing-average"),
+        ("2 beside temperature-not-averaged", "backward", "temperature", "missing-average"),
     ],
 )
 def test_fault_is_placed(launch, phase, subject, cause):
@@ -128,6 +142,7 @@ def test_ranks_with_other_large_batches_may_mask_a_weight_differently():
         ("2 images data-by-rank", "other data"),
         ("2 images own-statistics", "statistics"),
         ("2 images local-sgd", "meet again"),
+        ("2 beside prompt-by-launch", "prompt, which no module holds"),
     ],
 )
 def test_an_innocent_difference_is_only_listed(launch, reason):
@@ -190,6 +205,31 @@ def test_fault_is_found_by_a_twin_that_starts_late(launch, step_log):
 def test_crash_stands_if_the_steps_before_it_are_right(step_log):
     result = verify("2 touchy 2 crash-later", "--reference-ranks", "1")
     assert (result.failure.kind, result.checked["updates"]) == ("crash", 4), str(result)
+
+
+@pytest.mark.parametrize("launch", ["2 beside seeded-by-process", "2 beside seeded-by-process inference"])
+def test_reference_that_does_not_repeat_itself_clears_nothing(launch):
+    offered, vouched = verify(launch), verify(launch, "--reference-ranks", "1")
+    assert (offered.status, offered.compared, offered.checked["updates"]) == ("pass", False, 0), str(offered)
+    assert (vouched.status, "does not repeat itself" in vouched.reason) == ("invalid", True), str(vouched)
+
+
+def test_weight_that_rounding_blurs_is_listed_and_its_replicas_must_still_agree():
+    result = verify("2 beside touchy", "--reference-ranks", "1")
+    assert (result.status, "temperature: rounding moves it" in reasons(result)) == ("pass", True), str(result)
+    failure = verify("2 beside touchy temperature-not-averaged", "--reference-ranks", "1").failure
+    assert (failure.kind, failure.subject) == ("replica-mismatch", "temperature")
+
+
+def test_gradients_that_are_only_returned_are_no_result():
+    def measure():
+        torch.manual_seed(0)
+        model = torch.nn.Linear(4, 2)
+        for sample in torch.randn(4, 1, 4).chunk(dist.get_world_size())[dist.get_rank()]:
+            torch.autograd.grad(model(sample).square().sum(), model.parameters())
+
+    result = shardsim.torch.verify(measure, 2, reference=True)
+    assert (result.status, result.compared, result.checked["gradients"]) == ("pass", True, 0), str(result)
 
 
 def test_a_model_may_step_after_another_has():

@@ -42,7 +42,7 @@ def verify(
             compared still passes; `False` leaves it out. Anything else vouches that the launches are alike: `True`,
             a number of ranks, other arguments, another function, or a dict of any of `target`, `ranks` and `args`.
         steps: Stop after this many optimizer steps; 0 for no limit.
-        seed: Of what the script draws without seeding.
+        seed: Of the global generators of Python, NumPy and PyTorch.
         timeout: Seconds for which ranks may make no call.
     """
     from ..verify.launch import launch

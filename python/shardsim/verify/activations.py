@@ -61,6 +61,8 @@ class Reading:
     is_data: bool = False
     #: It is wrong, though some rank holds just what the reference does.
     is_whole_somewhere: bool = False
+    #: It fits, but within a tolerance that anything would.
+    is_blurred: bool = False
     layout: str | None = None
     sites: dict[Hashable, _engine.Site | None] = field(default_factory=dict)
     #: The ranks and tags of the reference's distinct pieces.
@@ -236,6 +238,8 @@ class Module:
             reading.status, reading.mismatch = Status.WRONG, _explain(target, pieces, sites)
             reading.is_whole_somewhere = any(target.is_covered_by([site]) for site in sites)
             return reading
+        if target.tolerance.is_blind_to(target.whole):
+            return Reading(is_scalar=reading.is_scalar, is_blurred=True)
         reading.sites = {_part(piece): site for piece, site in zip(pieces, sites)}
         return reading
 

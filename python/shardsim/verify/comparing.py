@@ -17,6 +17,12 @@ from .updates import Outcome, Updates
 from .values import LEAST_NUDGE, Mismatch, describe_layout, digest, tile
 
 _MOST_IDLE_ELEMENTS = 1 << 21
+_LOWER_SCALE = "start with a lower loss scale"
+_BLURRED = "rounding moves it, or its gradient, by about its own size"
+_UNREPEATABLE = (
+    "the reference does not repeat itself: it draws from the clock or from a generator with no seed, "
+    "or is so sensitive that rounding changes all its results; seed it, or run a smaller model in float32"
+)
 
 
 class Incomparable(Exception):
@@ -28,8 +34,8 @@ class Incomparable(Exception):
         self.is_by_rank = is_by_rank
 
 
-class ScaleTooHigh(Incomparable):
-    """Float16 overflows. No other reference would help, but the user can mend the script."""
+class Obstacle(Incomparable):
+    """No other reference would help, but the user can mend the script. It says how."""
 
 
 class NeedsTwin(Exception):
@@ -53,6 +59,11 @@ def _has_trained(period: Period) -> bool:
     return period.updated_at is not None or any(weight.gradient for weight in period.weights)
 
 
+def _is_blurred(outcomes: list[Outcome]) -> bool:
+    told = [outcome.is_blurred for outcome in outcomes if outcome.is_blurred is not None]
+    return 2 * sum(told) > len(told)
+
+
 def _affordable(passes: Passes) -> list[Module]:
     """Outputs that no verdict rests on are worth only so much work."""
     elements = itertools.accumulate(module.output_size for module in passes.modules)
@@ -71,6 +82,8 @@ class Comparison:
         self._updates = Updates(Linker())
         #: Updates were held to the reference's, or where nothing is updated, the model's outputs.
         self.compared = False
+        #: The weights whose latest step could be nearly anything.
+        self.blurred: set[str] = set()
         self._is_unseeded = False
         self._guessed: list[str] = []
         # Of the reference's weights after each update, to tell a model that was restored from one that is new.
@@ -108,7 +121,7 @@ class Comparison:
         ours, theirs, twins = launches
         skipped = sum(_skips(ours))
         if any(periods and sum(_skips(periods)) != skipped for periods in (theirs, twins)):
-            raise ScaleTooHigh("the loss scaler skips other steps in the reference")
+            raise Obstacle(f"the loss scaler skips other steps in the reference; {_LOWER_SCALE}")
         if found := blame.in_loss_scaling(ours, theirs):
             return found
         links = self._linker.link(holdings, counterparts_of(weights_of(theirs)))
@@ -142,7 +155,12 @@ class Comparison:
         elif not updated:
             self._settle_gradients(outcomes)
 
-        if any(outcome.update or outcome.gradient_is_wrong for outcome in outcomes):
+        is_wrong = any(outcome.update or outcome.gradient_is_wrong for outcome in outcomes)
+        self.blurred = {outcome.name for outcome in outcomes if outcome.is_blurred}
+        # Half precision can blur a step by itself, and what still shows is a fault. In float32 it is likelier chance.
+        if _is_blurred(outcomes) and not (is_wrong and roundoff > LEAST_NUDGE):
+            raise Obstacle(_UNREPEATABLE)
+        if is_wrong:
             self._require_likeness(launches, links, training, outcomes)
             found = None if training.has_same_data else blame.in_count_of_passes(ours, place)
             found = found or self._in_forward(launches, links, training, roundoff)
@@ -160,7 +178,7 @@ class Comparison:
             ):
                 return self._with_absent(found, links)
         if skipped and not updated and not self._tally.checked["updates"]:
-            raise ScaleTooHigh("the loss scaler skipped every step")
+            raise Obstacle(f"the loss scaler skipped every step; {_LOWER_SCALE}")
         if trained[0] != trained[1]:
             self._tally.skip("a step", f"only the {'launch' if trained[0] else 'reference'} took it")
         return None
@@ -243,6 +261,12 @@ class Comparison:
             raise Incomparable(
                 f"the launches drew different values of {blame.listed(self._guessed)}, so its layout is unknown"
             )
+        if lost := [
+            link.counterpart.name for link in links.links if not link.located and link.counterpart.record.is_loose
+        ]:
+            raise Incomparable(
+                f"the launches differ in {blame.listed(lost)}, which no module holds; draw them from one seed"
+            )
         absent = [one for one in links.missing if one.changes and not one.record.is_buffer]
         held = {digest(link.counterpart.before) for link in links.links if absent and link.counterpart.is_random}
         if any(digest(one.before) in held for one in absent):
@@ -254,7 +278,7 @@ class Comparison:
             and not passes.has_same_data
             and not blame.in_count_of_passes(launches[0], (None, None))
         ):
-            raise ScaleTooHigh("float16 overflows in other steps of the reference")
+            raise Obstacle(f"float16 overflows in other steps of the reference; {_LOWER_SCALE}")
         if self._vouched:
             return
         if not passes.data:
@@ -302,6 +326,8 @@ class Comparison:
                     "the model's output", output.mismatch, "forward", model.name, place
                 )
             self.compared |= stands_alone and output.status != Status.UNKNOWN
+            if stands_alone and output.is_blurred and not output.is_scalar:
+                raise Obstacle(_UNREPEATABLE)
         affordable = _affordable(passes)
         for module in affordable:
             status = passes.output(module).status
@@ -309,6 +335,8 @@ class Comparison:
                 self._tally.layouts.setdefault(f"{module.name} (output)", layout)
             if status in (Status.RIGHT, Status.PENDING):
                 self._tally.checked["outputs"] += 1
+            elif passes.output(module).is_blurred:
+                self._tally.skip(module.name or "the model", _BLURRED)
             elif module.latest.call.outputs:
                 self._tally.skip(module.name or "the model", "its output has no layout in the reference's")
         for module in passes.modules[len(affordable) :]:
@@ -335,6 +363,9 @@ class Comparison:
                 "the scale of the step", "it is off by a factor so near 1 that a large norm's rounding explains it"
             )
         for outcome in outcomes:
+            if outcome.is_blurred:
+                tally.skip(outcome.name, _BLURRED)
+                continue
             tally.checked["gradients"] += outcome.gradient_compared
             tally.checked["updates"] += outcome.update_compared
             if updated and outcome.link.counterpart.changes and not outcome.is_buffer:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .activations import Periods
 from .blame import comes_before
-from .comparing import Comparison, Incomparable, NeedsTwin, ScaleTooHigh, weights_of
+from .comparing import Comparison, Incomparable, NeedsTwin, Obstacle, weights_of
 from .deposits import Deposit, Deposits
 from .dtensor_checks import DTensorChecks
 from .holdings import Holding, Unreadable, free_pieces, holdings_of
@@ -256,8 +256,8 @@ class ValueJudge:
             )
         if found := differing_masks(ours) or false_replicas(unreadable, ours):
             return found
+        drifted, blurred = self._replicas.drift, self._comparison.blurred
         found = self._compare(ours, holdings) if self._compares else None
-        drifted = self._replicas.drift
         self._replicas.watch(ours, holdings, self._step)
         if not self._compares:
             return None
@@ -265,7 +265,10 @@ class ValueJudge:
             found.step, self._replicas.drift.finding = self._step, found
             self._compares = False
             return None
-        if not drifted and self._comparison.compared:
+        if found and drifted and drifted.key[1] in blurred:
+            return drifted.finding
+        drift = self._replicas.drift
+        if drift and not drifted and self._comparison.compared and drift.key[1] not in self._comparison.blurred:
             self._replicas.drift = None  # They are what the reference's are.
         return found
 
@@ -276,10 +279,9 @@ class ValueJudge:
             return None
         try:
             return self._comparison.compare(launches, holdings, self._twin_runs)
-        except ScaleTooHigh as reason:
-            text = f"{reason}; start with a lower loss scale"
-            self._obstacle = "" if self._comparison.compared else text
-            self._give_up(text)
+        except Obstacle as reason:
+            self._obstacle = "" if self._comparison.compared else str(reason)
+            self._give_up(str(reason))
         except Incomparable as reason:
             self._give_up(f"{reason}; {_flags_for_shares(ours) if reason.is_by_rank else _FLAGS}")
         return None

@@ -130,7 +130,7 @@ class Link:
         position: Position = (None, "setup", None)
         if self.watcher and not activity:
             pair = kind in ("send", "recv") and peer >= 0
-            position = self.watcher.communicates((self.rank, group.ranks[peer]) if pair else group.ranks, kind, dtype)
+            position = self.watcher.communicates((self.rank, group.ranks[peer]) if pair else group.ranks, kind, tensor)
         address = 0 if tensor is None else tensor.data_ptr()
         with self._turn():
             ticket = self._link.post(

@@ -12,7 +12,9 @@ import torch
 from torch import nn
 
 from . import _private
+from .deposits import deposit
 from .progress import copy_of, wrap
+from .protocol import Channel
 from .records import Ranks, Weight
 
 
@@ -44,9 +46,34 @@ class Watched:
     record: Weight
     owners: list[tuple[nn.Module, str]] = field(default_factory=list)
 
+    def take_gradient(self, channel: Channel, is_final: bool, scale: torch.Tensor | None = None) -> None:
+        gradient = self.tensor.grad if self.tensor.is_leaf else None
+        if gradient is None:
+            # Megatron and its kin accumulate there, in a wider dtype.
+            gradient, is_final = getattr(self.tensor, "main_grad", None), False
+        if isinstance(gradient, torch.Tensor) and not self.record.is_buffer:
+            self.keep_gradient(channel, gradient, scale)
+            self.record.gradient_is_final = is_final and not self.record.may_be_data
+
+    def keep_gradient(self, channel: Channel, gradient: torch.Tensor, scale: torch.Tensor | None = None) -> None:
+        held = copy_of(gradient)
+        if held and scale is not None:
+            with _private.unseen():
+                held.local /= scale
+        self.record.gradient = held and deposit(channel, held, key=(id(self.record),))
+
+    def has_changed(self) -> bool:
+        local, before = _private.local_of(self.tensor), self.record.before.local
+        with _private.unseen():
+            return (
+                local is not None
+                and (local.shape, local.dtype) == (before.shape, before.dtype)
+                and not before.equal(local)
+            )
+
 
 class Model:
-    """A tree of modules, for one period. With no root, it holds tensors that an optimizer was given."""
+    """A tree of modules, for one period. With no root, it holds loose tensors."""
 
     def __init__(self, root: nn.Module | None, index: int) -> None:
         self.index = index
@@ -55,6 +82,8 @@ class Model:
         self.trains = False
         #: Some parameter has no values between passes.
         self.is_hollow = False
+        #: Its tensors only have gradients, as inputs may. They are weights if the script goes on to change them.
+        self.is_guess = False
         #: The ids of the modules that have run.
         self.ran: set[int] = set()
 
@@ -64,6 +93,10 @@ class Model:
     def parameters(self) -> list[torch.Tensor]:
         weights = (weight for _, module in self.modules for weight in _private.own_weights(module))
         return [tensor for _, tensor, is_buffer in weights if not is_buffer]
+
+    def stand_ins(self) -> set[int]:
+        """The ids of what FSDP has gathered."""
+        return set(self._lasting())
 
     def read_weights(self) -> tuple[list[str], list[str]]:
         """Copies them as they are now. Gives the names of the parameters that cannot be read, and of the empty ones."""
@@ -100,6 +133,19 @@ class Model:
             for module, key in weight.owners[:1]:
                 held = {name: tensor for name, tensor, _ in _private.own_weights(module)}.get(key, weight.tensor)
                 weight.tensor = lasting.get(id(held), held)
+
+
+class Models(list[Model]):
+    """Those of one period."""
+
+    @property
+    def have_modules(self) -> bool:
+        return any(model.modules for model in self)
+
+    def weights(self) -> Iterator[Watched]:
+        for model in self:
+            model.refresh()
+            yield from model.weights
 
 
 class Census:

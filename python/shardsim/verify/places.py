@@ -63,13 +63,16 @@ def scripts_frames(frames: Iterable[traceback.FrameSummary]) -> traceback.StackS
     return traceback.StackSummary.from_list([frame for frame in frames if not frame.filename.startswith(ours)])
 
 
-def _stack(frame: FrameType | None) -> Iterator[tuple[str, int]]:
+def user_frames() -> Iterator[FrameType]:
+    """The running calls in the user's code, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if _owner(frame.f_code.co_filename) == _USER:
-            yield frame.f_code.co_filename, frame.f_lineno
+            yield frame
         frame = frame.f_back
 
 
 def user_place() -> tuple[str, int]:
     """The file and line of the innermost call in the user's code."""
-    return next(_stack(sys._getframe(1)), ("", 0))
+    frame = next(user_frames(), None)
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)

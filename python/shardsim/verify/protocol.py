@@ -85,8 +85,8 @@ class Watcher(Protocol):
     def position(self) -> Position:
         """Where the rank is, for a crash."""
 
-    def communicates(self, ranks: tuple[int, ...], call: str, dtype: Any) -> Position:
-        """The rank is about to make a call with these global ranks. `dtype` is None for a barrier."""
+    def communicates(self, ranks: tuple[int, ...], call: str, tensor: Any) -> Position:
+        """The rank is about to make a call with these global ranks. `tensor` is None for a barrier."""
 
     def flush(self) -> None:
         """The rank is about to wait, or has raised."""

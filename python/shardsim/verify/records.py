@@ -70,8 +70,10 @@ class Weight:
     classes: dict[str, str] = field(default_factory=dict)
     #: It belongs to a layer norm, which is seldom cut.
     in_norm: bool = False
-    #: It is known only from an optimizer.
+    #: It was not found in a module, and so only after a pass had used it.
     is_loose: bool = False
+    #: A loose tensor beside a model, which may go with the rank's batch as an adversarial perturbation does.
+    may_be_data: bool = False
 
     @property
     def name(self) -> str:

@@ -102,7 +102,7 @@ class Replicas:
     def watch(self, periods: Periods, holdings: list[Holding], step: int) -> None:
         by_name: dict[Key, list[Holding]] = {}
         for holding in holdings:
-            if not holding.record.is_buffer and holding.after:
+            if not (holding.record.is_buffer or holding.record.may_be_data) and holding.after:
                 by_name.setdefault((holding.record.model, holding.record.name), []).append(holding)
         if self.drift:
             self._follow(by_name.get(self.drift.key, []))

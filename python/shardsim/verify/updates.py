@@ -30,6 +30,8 @@ from .values import (
 _MOST_SHARES = 16
 _LONG_SUM = 1 << 14
 _MOST_CLIP_ROUNDING = 0.02
+#: A gradient within this many times the floor of its tolerance is zero but for rounding.
+_ZERO_FLOORS = 64
 
 
 @dataclass(eq=False)
@@ -43,6 +45,8 @@ class Outcome:
     gradient_is_final: bool = False
     #: If each rank's gradient is a multiple of the reference's, as after clipping, the first rank's factor.
     proportion: float | None = None
+    #: The twin is so far from the reference that nearly any step would pass. None if the gradient is about zero.
+    is_blurred: bool | None = None
 
     @property
     def name(self) -> str:
@@ -159,6 +163,10 @@ class Updates:
         if gradient is not None:
             moved = gradient if twin is None else counterpart.value_in(twin, "gradient")
             gradient_tolerance = Tolerance.measured(gradient, moved, roundoff, floor)
+            if gradient_tolerance.is_blind_to(gradient, _ZERO_FLOORS * floor):
+                outcome.is_blurred = True
+            elif size_of(gradient) > _ZERO_FLOORS * floor:
+                outcome.is_blurred = False
         gradients = Target(gradient, gradient_tolerance) if gradient is not None and gradient_tolerance else None
 
         change = _difference(counterpart.before, counterpart.value("after"))
@@ -168,6 +176,8 @@ class Updates:
             if twin is not None:
                 moved = _difference(counterpart.value_in(twin, "before"), counterpart.value_in(twin, "after"))
             tolerance = Tolerance.measured(change, moved, update_roundoff)
+            if gradient is None and counterpart.changes and not outcome.is_buffer:
+                outcome.is_blurred = tolerance.is_blind_to(change)
             if change.is_floating_point():
                 tolerance = self._with_allowance(tolerance, link, change, gradient, gradient_tolerance)
             target, pieces = Target(change, tolerance), [piece for piece in changes if piece]

@@ -186,6 +186,10 @@ class Tolerance:
     allowance: torch.Tensor | None = None
     root_mean_square: float = math.inf
 
+    def is_blind_to(self, want: torch.Tensor, floor: float = 0) -> bool:
+        """Whether zeros would pass for it, and more than `floor` would pass for zeros."""
+        return min(self.absolute, self.root_mean_square) > max(size_of(want), floor)
+
     @staticmethod
     def measured(want: torch.Tensor, twin: torch.Tensor | None, roundoff: float, floor: float = 0) -> Tolerance:
         """A few times what nudging the reference's weights did to `want`, and a few roundings of its size."""

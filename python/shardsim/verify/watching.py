@@ -16,11 +16,11 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from ..torch.nests import tensors_in
 from . import _private
-from .deposits import deposit
 from .dropout import Dropout
 from .dtensor_steps import StepRecorder
+from .loose import LooseTensors, leaves_behind
 from .loss_scaling import LossScaling
-from .models import Census, Model, Watched
+from .models import Census, Model, Models, Watched
 from .module_calls import Recorder
 from .places import user_place
 from .progress import Progress, copy_of, wrap
@@ -39,6 +39,8 @@ class RankWatcher:
         self._thread = threading.get_ident()
         self._progress = Progress()
         self._census = Census()
+        self._models = Models()
+        self._loose = LooseTensors(self._census, self._models)
         self._recorder = Recorder(self._progress, channel)
         self._dropout = Dropout(self._progress, self._recorder.outermost_inputs, unapplied=setup.reference_ranks > 0)
         self._scaling = LossScaling(self._progress)
@@ -51,6 +53,7 @@ class RankWatcher:
 
         wrap(nn.Module, "__call__", self._call_module)
         wrap(torch.autograd, "backward", self._go_backward)
+        wrap(torch.autograd, "grad", self._take_gradients)
         wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
         register_optimizer_step_pre_hook(self._before_step)
         register_optimizer_step_post_hook(self._after_step)
@@ -61,18 +64,20 @@ class RankWatcher:
             self._intercept()
 
     def _forget_models(self) -> None:
-        self._models: list[Model] = []
+        self._models.clear()
         #: By the id of a module that they keep alive.
         self._names: dict[int, tuple[Model, str]] = {}
         # The weights whose gradient an optimizer has taken since the last backward pass.
         self._stepped: set[Watched] = set()
+        # Those that `autograd.grad` was given. Their latest gradient may explain an update, but is no result.
+        self._differentiated: set[Watched] = set()
 
     # What the host of the rank calls.
 
     def position(self) -> Position:
         return self._progress.position()
 
-    def communicates(self, ranks: tuple[int, ...], call: str, dtype: Any) -> Position:
+    def communicates(self, ranks: tuple[int, ...], call: str, tensor: Any) -> Position:
         progress, period = self._progress, self._progress.period
         progress.collectives += 1
         if "reduce" in call:
@@ -81,8 +86,10 @@ class RankWatcher:
         period.sends |= any(word in call for word in ("send", "recv", "all_to_all"))
         period.communicates_in_forward |= bool(progress.modules) and "broadcast" not in call
         self._received_after_backward |= progress.went_backward and call in ("broadcast", "recv", "all_gather")
-        if progress.trains:
-            progress.note_dtype(dtype)
+        if progress.trains and tensor is not None:
+            progress.note_dtype(tensor.dtype)
+        if call == "recv":
+            self._loose.receives(tensor)
         return progress.position()
 
     def flush(self) -> None:
@@ -198,9 +205,11 @@ class RankWatcher:
             self._reopen(model)
         model.trains |= trains
         progress.trains |= trains
+        if trains:
+            self._watch_loose(self._loose.before_pass())
 
     def _add_model(self, root: nn.Module) -> Model:
-        model = Model(root, len(self._models))
+        model = Model(root, sum(bool(model.modules) for model in self._models))
         self._models.append(model)
         for name, member in model.modules:
             self._names.setdefault(id(member), (model, name))
@@ -254,26 +263,43 @@ class RankWatcher:
 
     # Updates.
 
-    def _weights(self) -> Iterator[Watched]:
-        for model in self._models:
-            model.refresh()
-            yield from model.weights
+    def _optimized(self) -> set[int]:
+        groups = (group for optimizer in self._optimizers for group in optimizer.param_groups)
+        return {id(tensor) for group in groups for tensor in group["params"]}
 
-    def _go_backward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+    def _go_backward(self, original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
         if self._is_off():
-            return original(*args, **kwargs)
+            return original(tensors, *args, **kwargs)
         self._end_period_without_modules()
-        result = original(*args, **kwargs)
+        result = original(tensors, *args, **kwargs)
         self._progress.trains = self._progress.went_backward = True
         self._stepped.clear()
-        self._scaling.count_overflow(weight.tensor for weight in self._weights())
+        held = self._optimized()
+        self._watch_loose(self._loose.after_backward(lambda: leaves_behind(tensors_in(tensors)), held))
+        self._scaling.count_overflow(weight.tensor for weight in self._models.weights())
         # Of a weight that no optimizer holds, the gradient may be gone by the time of the update.
-        groups = (group for optimizer in self._optimizers for group in optimizer.param_groups)
-        held = {id(tensor) for group in groups for tensor in group["params"]}
-        for weight in self._weights():
+        for weight in self._models.weights():
             weight.record.used |= weight.tensor.is_leaf and weight.tensor.grad is not None
             if id(weight.tensor) not in held or self._progress.optimizers_running:
-                self._take_gradient(weight, is_final=False)
+                weight.take_gradient(self._channel, is_final=False)
+        return result
+
+    def _take_gradients(self, original: Any, outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """By `autograd.grad`. It is a backward pass if weights are among its inputs, and no optimizer is to step."""
+        if self._is_off() or _private.is_transformed():
+            return original(outputs, inputs, *args, **kwargs)
+        inputs = inputs if isinstance(inputs, (torch.Tensor, tuple, dict)) else tuple(inputs)
+        if leaves := [tensor for tensor in tensors_in(inputs) if tensor.is_leaf]:
+            self._end_period_without_modules()
+        result = original(outputs, inputs, *args, **kwargs)
+        self._watch_loose(self._loose.after_backward(lambda: leaves, self._optimized()))
+        results = result.values() if isinstance(result, dict) else result
+        gradients = {id(tensor): gradient for tensor, gradient in zip(tensors_in(inputs), results)}
+        for weight in () if self._optimizers else self._models.weights():
+            if (gradient := gradients.get(id(weight.tensor))) is not None:
+                self._progress.trains = self._progress.went_backward = weight.record.used = True
+                weight.keep_gradient(self._channel, gradient)
+                self._differentiated.add(weight)
         return result
 
     def _make_optimizer(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -298,10 +324,9 @@ class RankWatcher:
             stepped = () if root is None or id(root) in self._names else root.parameters()
             if any(id(tensor) in groups and tensor.grad is not None for tensor in stepped):
                 self._add_model(root).trains = True
-        if not is_inner and (not self._models or any(model.is_hollow for model in self._models)):
-            known = {id(weight.tensor) for weight in self._weights()}
-            self._watch_loose([tensor for key, (tensor, _) in groups.items() if key not in known])
-        for weight in self._weights():
+        if not is_inner:
+            self._watch_loose(self._loose.before_step([tensor for tensor, _ in groups.values()]))
+        for weight in self._models.weights():
             if is_inner:  # A container of optimizers has handed the gradient on.
                 if id(weight.tensor) not in groups or weight.record.gradient_is_final:
                     continue
@@ -309,21 +334,14 @@ class RankWatcher:
                 continue
             is_held = id(weight.tensor) in groups
             scale = _private.scaler_hint(optimizer, "grad_scale") if is_held else None
-            self._take_gradient(weight, is_final=is_stock and is_held, scale=scale)
+            weight.take_gradient(self._channel, is_final=is_stock and is_held, scale=scale)
             if is_held:
                 self._stepped.add(weight)
                 rate = groups[id(weight.tensor)][1].get("lr")
                 weight.record.optimizer = type(optimizer).__name__
                 weight.record.rate = float(rate) if isinstance(rate, (int, float, torch.Tensor)) else None
 
-    def _watch_loose(self, tensors: list[torch.Tensor]) -> None:
-        """The script calls no module, or lends modules their weights only while they run. So the optimizer's count."""
-        model, names = Model(None, len(self._models)), self._census.names_of_parameters()
-        for position, tensor in enumerate(tensors):
-            if before := copy_of(tensor):
-                record = Weight(model.index, [names.get(id(tensor), f"params[{position}]")], before, is_loose=True)
-                model.weights.append(Watched(tensor, record))
-        model.is_hollow = True
+    def _watch_loose(self, model: Model) -> None:
         if model.weights:
             self._models.append(model)
             self._adopt(model)
@@ -343,18 +361,17 @@ class RankWatcher:
         is_served = self._received_after_backward and not self._has_stepped
         if (self._optimizers and not is_served) or not progress.went_backward or progress.period.updated_at:
             return
-        for weight in self._weights():
-            local, before = _private.local_of(weight.tensor), weight.record.before.local
-            with _private.unseen():
-                is_alike = local is not None and (local.shape, local.dtype) == (before.shape, before.dtype)
-                if is_alike and not weight.record.is_buffer and not before.equal(local):
-                    progress.period.updated_at = None, None
-                    progress.epoch += 1
-                    return
+        for weight in self._models.weights():
+            if not weight.record.is_buffer and weight.has_changed():
+                progress.period.updated_at = None, None
+                progress.epoch += 1
+                return
 
     def _end_period_without_modules(self) -> None:
-        if self._progress.period.updated_at and not any(model.modules for model in self._models):
-            self._end_period()
+        if not self._models.have_modules:
+            self._notice_update_by_hand()
+            if self._progress.period.updated_at:
+                self._end_period()
 
     def _end_period(self) -> None:
         self._updates += 1
@@ -370,15 +387,10 @@ class RankWatcher:
     def _send_period(self) -> None:
         period = self._progress.period
         period.epoch = self._progress.epoch
-        for weight in self._weights():
-            record = weight.record
-            if not period.updated_at:
-                self._take_gradient(weight, is_final=False)
-            record.after = copy_of(weight.tensor, sent_at_once=True)
-            ran = self._models[record.model].ran
-            is_idle = weight.tensor.requires_grad and self._progress.went_backward
-            record.used |= bool(record.gradient) or (not is_idle and any(id(one) in ran for one, _ in weight.owners))
-            period.weights.append(record)
+        for model in self._models:
+            model.refresh()
+            for weight in self._loose.weights_among(model.weights) if model.is_guess else model.weights:
+                period.weights.append(self._close(weight, model))
         self.flush()
         # The judge holds back a launch that runs ahead, so that periods do not pile up.
         if self._channel.launch == SUBJECT and not period.is_last:
@@ -386,19 +398,15 @@ class RankWatcher:
         else:
             self._channel.tell(period)
 
-    def _take_gradient(self, weight: Watched, is_final: bool, scale: torch.Tensor | None = None) -> None:
-        tensor, record = weight.tensor, weight.record
-        gradient = tensor.grad if tensor.is_leaf else None
-        if gradient is None:
-            # Megatron and its kin accumulate there, in a wider dtype.
-            gradient, is_final = getattr(tensor, "main_grad", None), False
-        if isinstance(gradient, torch.Tensor) and not record.is_buffer:
-            held = copy_of(gradient)
-            if held and scale is not None:
-                with _private.unseen():
-                    held.local /= scale
-            record.gradient = held and deposit(self._channel, held, key=(id(record),))
-            record.gradient_is_final = is_final
+    def _close(self, weight: Watched, model: Model) -> Weight:
+        record = weight.record
+        if not self._progress.period.updated_at:
+            record.gradient = None if weight in self._differentiated else record.gradient
+            weight.take_gradient(self._channel, is_final=False)
+        record.after = copy_of(weight.tensor, sent_at_once=True)
+        is_idle = weight.tensor.requires_grad and self._progress.went_backward
+        record.used |= bool(record.gradient) or (not is_idle and any(id(one) in model.ran for one, _ in weight.owners))
+        return record
 
 
 def _is_dry_run(args: Any, kwargs: Any) -> bool:
