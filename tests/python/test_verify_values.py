@@ -1,5 +1,6 @@
 """`verify` clears right scripts, and finds and places the faults that their arguments turn on."""
 
+import linecache
 from pathlib import Path
 
 import pytest
@@ -212,6 +213,38 @@ def test_reference_that_does_not_repeat_itself_clears_nothing(launch):
     offered, vouched = verify(launch), verify(launch, "--reference-ranks", "1")
     assert (offered.status, offered.compared, offered.checked["updates"]) == ("pass", False, 0), str(offered)
     assert (vouched.status, "does not repeat itself" in vouched.reason) == ("invalid", True), str(vouched)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [("not-finite", "not finite"), ("not-finite inference", "not finite"), ("error-caught", "only the reference")],
+)
+def test_launch_that_shows_nothing_is_not_cleared(options, words):
+    result = verify(f"2 beside {options}", "--reference-ranks", "1")
+    assert (result.status, result.compared, words in result.reason) == ("invalid", False, True), str(result)
+
+
+def test_launch_that_never_steps_is_told_so():
+    failure = verify("2 beside step-skipped", "--reference-ranks", "1").failure
+    assert "the launch ends without it" in failure.message
+    assert "optimizer.step()" in linecache.getline(failure.file, failure.line)
+
+
+def test_tiny_gradient_is_checked_and_one_that_is_only_rounding_is_no_fault():
+    def train(is_averaged):
+        torch.manual_seed(0)
+        model = torch.nn.ModuleDict({name: torch.nn.Linear(4, 4) for name in ("main", "scaled", "centred")})
+        optimizer = torch.optim.Adam(model.parameters())
+        x = torch.randn(4, 3, 4).chunk(dist.get_world_size())[dist.get_rank()]
+        (model.main(x) + 1e-7 * model.scaled(x) + model.centred(x).softmax(1)).square().mean().backward()
+        for name, weight in model.named_parameters():
+            dist.all_reduce(
+                weight.grad, dist.ReduceOp.AVG if is_averaged or name != "scaled.weight" else dist.ReduceOp.SUM
+            )
+        optimizer.step()
+
+    assert shardsim.torch.verify(train, 2, [True], reference=True).status == "pass"
+    assert shardsim.torch.verify(train, 2, [False], reference=True).failure.subject == "scaled.weight"
 
 
 def test_weight_that_rounding_blurs_is_listed_and_its_replicas_must_still_agree():

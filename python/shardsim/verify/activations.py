@@ -27,6 +27,8 @@ from .values import (
     describe_layout,
     describe_ranks,
     gather,
+    is_mostly_finite,
+    size_of,
     stacked,
     tile,
 )
@@ -61,8 +63,9 @@ class Reading:
     is_data: bool = False
     #: It is wrong, though some rank holds just what the reference does.
     is_whole_somewhere: bool = False
-    #: It fits, but within a tolerance that anything would.
+    #: It fits, but anything would: within so wide a tolerance, or since most of the reference's is not finite.
     is_blurred: bool = False
+    is_finite: bool = True
     layout: str | None = None
     sites: dict[Hashable, _engine.Site | None] = field(default_factory=dict)
     #: The ranks and tags of the reference's distinct pieces.
@@ -238,7 +241,10 @@ class Module:
             reading.status, reading.mismatch = Status.WRONG, _explain(target, pieces, sites)
             reading.is_whole_somewhere = any(target.is_covered_by([site]) for site in sites)
             return reading
-        if target.tolerance.is_blind_to(target.whole):
+        # A mask of attention is rightly infinite.
+        if not is_mostly_finite(target.whole) and target.whole.isnan().any():
+            return Reading(is_scalar=reading.is_scalar, is_finite=False)
+        if target.tolerance.is_blind_to(size_of(target.whole)):
             return Reading(is_scalar=reading.is_scalar, is_blurred=True)
         reading.sites = {_part(piece): site for piece, site in zip(pieces, sites)}
         return reading

@@ -85,6 +85,17 @@ def in_count_of_passes(periods: Periods, place: Place) -> Finding | None:
     return Finding("wrong-result", message, late, "update", None, None, *place, "stale")
 
 
+def in_absent_step(ours: Periods, theirs: Periods, outcomes: list[Outcome]) -> Finding | None:
+    """The launch ran on to its end where the reference took a step."""
+    place = next((period.updated_at for period in theirs.values() if period.updated_at), None)
+    changed = [outcome for outcome in outcomes if outcome.update and not outcome.is_buffer]
+    is_stale = bool(changed) and all(outcome.update and outcome.update.cause == "stale" for outcome in changed)
+    if place is None or not is_stale or any(period.updated_at for period in ours.values()):
+        return None
+    message = f"the reference takes a step here, but the launch ends without it on {describe_ranks(ours)}"
+    return Finding("wrong-result", message, sorted(ours), "update", None, None, *place, "stale")
+
+
 def in_loss_scaling(ours: Periods, theirs: Periods) -> Finding | None:
     """Ranks whose loss scaler never lets them step, where the reference's does."""
     stuck = {rank: one.never_finite_at for rank, one in ours.items() if one.never_finite_at and not one.updated_at}

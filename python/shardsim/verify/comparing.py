@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from . import blame
-from .activations import Module, Passes, Periods, Status, passes_of
+from .activations import Module, Passes, Periods, Reading, Status, passes_of
 from .adoption import hand_over
 from .holdings import Counterpart, Holding, Records, counterparts_of
 from .linking import Link, Linker, Links
@@ -19,6 +19,7 @@ from .values import LEAST_NUDGE, Mismatch, describe_layout, digest, tile
 _MOST_IDLE_ELEMENTS = 1 << 21
 _LOWER_SCALE = "start with a lower loss scale"
 _BLURRED = "rounding moves it, or its gradient, by about its own size"
+_NOT_FINITE = "the reference's results are not finite, so any fault would hide in them"
 _UNREPEATABLE = (
     "the reference does not repeat itself: it draws from the clock or from a generator with no seed, "
     "or is so sensitive that rounding changes all its results; seed it, or run a smaller model in float32"
@@ -62,6 +63,10 @@ def _has_trained(period: Period) -> bool:
 def _is_blurred(outcomes: list[Outcome]) -> bool:
     told = [outcome.is_blurred for outcome in outcomes if outcome.is_blurred is not None]
     return 2 * sum(told) > len(told)
+
+
+def _doubt_of(compared: Outcome | Reading) -> str | None:
+    return _NOT_FINITE if not compared.is_finite else _BLURRED if compared.is_blurred else None
 
 
 def _affordable(passes: Passes) -> list[Module]:
@@ -160,14 +165,21 @@ class Comparison:
         # Half precision can blur a step by itself, and what still shows is a fault. In float32 it is likelier chance.
         if _is_blurred(outcomes) and not (is_wrong and roundoff > LEAST_NUDGE):
             raise Obstacle(_UNREPEATABLE)
+        if not is_wrong and not skipped and 2 * sum(not outcome.is_finite for outcome in outcomes) > len(outcomes):
+            raise Obstacle(_NOT_FINITE)
         if is_wrong:
             self._require_likeness(launches, links, training, outcomes)
             found = None if training.has_same_data else blame.in_count_of_passes(ours, place)
+            found = found or blame.in_absent_step(ours, theirs, outcomes)
             found = found or self._in_forward(launches, links, training, roundoff)
             found = found or blame.in_loss_inputs(training, evaluation)
             found = found or blame.in_backward(training, outcomes, place) or blame.in_update(outcomes, place)
             self.compared = True
             return self._with_absent(found, links)
+        if trained == [False, True] and not self.compared:
+            raise Obstacle(
+                "only the reference was seen to take a step; does the script catch an error, or skip its loop?"
+            )
         if updated and not self._vouched and training.data and not any(one.update_compared for one in outcomes):
             self._require_likeness(launches, links, training, outcomes)
         self._count(outcomes, links, updated)
@@ -326,6 +338,8 @@ class Comparison:
                     "the model's output", output.mismatch, "forward", model.name, place
                 )
             self.compared |= stands_alone and output.status != Status.UNKNOWN
+            if stands_alone and not output.is_finite:
+                raise Obstacle(_NOT_FINITE)
             if stands_alone and output.is_blurred and not output.is_scalar:
                 raise Obstacle(_UNREPEATABLE)
         affordable = _affordable(passes)
@@ -335,8 +349,8 @@ class Comparison:
                 self._tally.layouts.setdefault(f"{module.name} (output)", layout)
             if status in (Status.RIGHT, Status.PENDING):
                 self._tally.checked["outputs"] += 1
-            elif passes.output(module).is_blurred:
-                self._tally.skip(module.name or "the model", _BLURRED)
+            elif doubt := _doubt_of(passes.output(module)):
+                self._tally.skip(module.name or "the model", doubt)
             elif module.latest.call.outputs:
                 self._tally.skip(module.name or "the model", "its output has no layout in the reference's")
         for module in passes.modules[len(affordable) :]:
@@ -363,8 +377,8 @@ class Comparison:
                 "the scale of the step", "it is off by a factor so near 1 that a large norm's rounding explains it"
             )
         for outcome in outcomes:
-            if outcome.is_blurred:
-                tally.skip(outcome.name, _BLURRED)
+            if doubt := _doubt_of(outcome):
+                tally.skip(outcome.name, doubt)
                 continue
             tally.checked["gradients"] += outcome.gradient_compared
             tally.checked["updates"] += outcome.update_compared

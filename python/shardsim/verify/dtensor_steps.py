@@ -5,9 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import sys
 from collections.abc import Callable, Iterable
-from types import FrameType
 from typing import Any
 
 import torch
@@ -16,7 +14,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from ..torch.nests import items_of, map_tensors, tensors_in
 from . import _private
-from .places import is_user_file, user_place
+from .places import user_frames, user_place
 from .progress import ENGINE_DTYPES, Progress, copy_of, wrap
 from .records import Held, Slot, Step
 
@@ -42,13 +40,7 @@ _written_arguments = functools.cache(_private.written_arguments)
 
 
 def _user_stack() -> int:
-    lines = []
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if is_user_file(frame.f_code.co_filename):
-            lines.append(frame.f_lineno)
-        frame = frame.f_back
-    return hash(tuple(lines))
+    return hash(tuple(frame.f_lineno for frame in user_frames()))
 
 
 def _storages(tensors: Iterable[torch.Tensor | None]) -> set[StorageWeakRef]:

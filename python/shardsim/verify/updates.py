@@ -21,6 +21,7 @@ from .values import (
     Tolerance,
     as_engine,
     as_torch,
+    is_mostly_finite,
     largest,
     size_of,
     tile,
@@ -47,6 +48,8 @@ class Outcome:
     proportion: float | None = None
     #: The twin is so far from the reference that nearly any step would pass. None if the gradient is about zero.
     is_blurred: bool | None = None
+    #: Most of the reference's gradient is, or of its update if it shows no gradient.
+    is_finite: bool = True
 
     @property
     def name(self) -> str:
@@ -82,6 +85,13 @@ def _difference(before: torch.Tensor | None, after: torch.Tensor | None) -> torc
     if before is None or after is None:
         return None
     return widened(after) - widened(before) if after.is_floating_point() else after
+
+
+def _is_steady(gradient: torch.Tensor, twin: torch.Tensor | None) -> bool:
+    """Whether a tiny gradient is one in its own right, as behind a layer scale. Until the twin has run, it may be."""
+    if twin is gradient:
+        return True
+    return twin is not None and 0 < size_of(widened(twin) - widened(gradient)) < size_of(gradient) / 16
 
 
 def _factor_between(want: torch.Tensor | None, pieces: list[Piece | None], sites: Sites) -> float:
@@ -162,10 +172,13 @@ class Updates:
         gradient, gradient_tolerance = counterpart.value("gradient"), None
         if gradient is not None:
             moved = gradient if twin is None else counterpart.value_in(twin, "gradient")
+            size = size_of(gradient)
+            floor = 0 if 0 < size < _ZERO_FLOORS * floor and _is_steady(gradient, moved) else floor
             gradient_tolerance = Tolerance.measured(gradient, moved, roundoff, floor)
-            if gradient_tolerance.is_blind_to(gradient, _ZERO_FLOORS * floor):
+            outcome.is_finite = is_mostly_finite(gradient)
+            if gradient_tolerance.is_blind_to(max(size, _ZERO_FLOORS * floor)):
                 outcome.is_blurred = True
-            elif size_of(gradient) > _ZERO_FLOORS * floor:
+            elif size > _ZERO_FLOORS * floor:
                 outcome.is_blurred = False
         gradients = Target(gradient, gradient_tolerance) if gradient is not None and gradient_tolerance else None
 
@@ -177,7 +190,7 @@ class Updates:
                 moved = _difference(counterpart.value_in(twin, "before"), counterpart.value_in(twin, "after"))
             tolerance = Tolerance.measured(change, moved, update_roundoff)
             if gradient is None and counterpart.changes and not outcome.is_buffer:
-                outcome.is_blurred = tolerance.is_blind_to(change)
+                outcome.is_blurred, outcome.is_finite = tolerance.is_blind_to(size_of(change)), is_mostly_finite(change)
             if change.is_floating_point():
                 tolerance = self._with_allowance(tolerance, link, change, gradient, gradient_tolerance)
             target, pieces = Target(change, tolerance), [piece for piece in changes if piece]

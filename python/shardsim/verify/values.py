@@ -64,6 +64,13 @@ def largest(tensor: torch.Tensor) -> float:
     return max(-low, high) if math.isfinite(high - low) else largest(tensor.nan_to_num(0, 0, 0))
 
 
+def is_mostly_finite(tensor: torch.Tensor) -> bool:
+    """Launches that both give NaN agree, whatever they did."""
+    if not tensor.is_floating_point() or math.isfinite(float(tensor.sum())):
+        return True
+    return 2 * int(tensor.isfinite().sum()) >= tensor.numel()
+
+
 def widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
 
@@ -186,9 +193,9 @@ class Tolerance:
     allowance: torch.Tensor | None = None
     root_mean_square: float = math.inf
 
-    def is_blind_to(self, want: torch.Tensor, floor: float = 0) -> bool:
-        """Whether zeros would pass for it, and more than `floor` would pass for zeros."""
-        return min(self.absolute, self.root_mean_square) > max(size_of(want), floor)
+    def is_blind_to(self, size: float) -> bool:
+        """Whether zeros would pass for a tensor of that size."""
+        return min(self.absolute, self.root_mean_square) > size
 
     @staticmethod
     def measured(want: torch.Tensor, twin: torch.Tensor | None, roundoff: float, floor: float = 0) -> Tolerance:

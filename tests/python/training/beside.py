@@ -26,15 +26,19 @@ for step in range(4):
         model.module(x + shift).square().mean().backward(inputs=[shift])
         attack.step()
         x = x + shift.detach()
+    x = x.sqrt() if given("not-finite") else x
     optimizer.zero_grad()
     with torch.set_grad_enabled(not given("inference")):
         y = model(x + prompt) @ head.weight.T
         loss = (y * temperature).square().mean()
     if given("touchy"):  # Only the temperature's gradient magnifies rounding.
         loss = loss + (y.detach() * (1e8 + SIZE * 8)).sin().mean() * temperature
+    if given("error-caught") and SIZE > 1:
+        break
     if not given("inference"):
         loss.backward()
         for name, tensor in others.items():
             if not given(f"{name}-not-averaged"):
                 dist.all_reduce(tensor.grad, dist.ReduceOp.AVG)
-        optimizer.step()
+        if SIZE == 1 or not given("step-skipped"):
+            optimizer.step()
