@@ -158,6 +158,7 @@ def test_an_innocent_difference_is_only_listed(launch, reason):
         ("2 sharded wrong-rule", "wrong-result", "aten.cumsum.default"),
         ("2 sharded loss-declared-replicated", "replica-mismatch", "replicas differ"),
         ("2 decoder masks-by-rank", "replica-mismatch", "different masks"),
+        ("2 decoder score-by-rank", "replica-mismatch", "`score.weight` drift apart"),
         ("2 served all-step layers-dropped", "replica-mismatch", "drift apart"),
         ("2 images data-by-rank bias-not-averaged", "replica-mismatch", "`4.bias` drift apart"),
     ],
@@ -167,6 +168,26 @@ def test_fault_needs_no_reference(launch, kind, words):
     assert result.failure, str(result)
     assert result.failure.kind == kind
     assert words in result.failure.message
+
+
+@pytest.mark.parametrize(("cut", "words"), [(False, "start from different values"), (True, None)])
+def test_weights_with_one_gradient_are_replicas_unless_the_loss_is_a_plain_sum(cut, words):
+    class Gathering(torch.nn.Linear):
+        def forward(self, x):
+            dist.barrier()  # So the script is not just data parallel.
+            return super().forward(x)
+
+    def train():
+        model = Gathering(4, 4)  # No seed.
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        y = model(torch.arange(8.0).view(2, 4))
+        (y if cut else y.square()).sum().backward()
+        if not cut:
+            dist.all_reduce(model.weight.grad)
+        optimizer.step()
+
+    failure = shardsim.torch.verify(train, 2).failure
+    assert words in dict(failure.details)["cause"] if words else not failure
 
 
 def test_memory_that_held_random_values_is_judged_when_used_again():
@@ -224,8 +245,9 @@ def test_launch_that_shows_nothing_is_not_cleared(options, words):
     assert (result.status, result.compared, words in result.reason) == ("invalid", False, True), str(result)
 
 
-def test_launch_that_never_steps_is_told_so():
-    failure = verify("2 beside step-skipped", "--reference-ranks", "1").failure
+@pytest.mark.parametrize("options", ["", "cleared"])
+def test_launch_that_never_steps_is_told_so(options):
+    failure = verify(f"2 beside step-skipped {options}", "--reference-ranks", "1").failure
     assert "the launch ends without it" in failure.message
     assert "optimizer.step()" in linecache.getline(failure.file, failure.line)
 

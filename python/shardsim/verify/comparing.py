@@ -57,7 +57,7 @@ def _skips(periods: Periods) -> list[bool]:
 
 
 def _has_trained(period: Period) -> bool:
-    return period.updated_at is not None or any(weight.gradient for weight in period.weights)
+    return period.updated_at is not None or period.went_backward or any(weight.gradient for weight in period.weights)
 
 
 def _is_blurred(outcomes: list[Outcome]) -> bool:

@@ -79,7 +79,6 @@ class Progress:
         self.modules: list[str | None] = []
         #: A pass with gradients has begun in this period.
         self.trains = False
-        self.went_backward = False
         self.optimizers_running = 0
         #: Inside a dry run, whose values mean nothing.
         self.paused = 0
@@ -89,7 +88,7 @@ class Progress:
         self._origins: list[tuple[str | None, Place]] = []
 
     def next_period(self) -> None:
-        self.period, self.step, self.trains, self.went_backward = Period(), self.step + 1, False, False
+        self.period, self.step, self.trains = Period(), self.step + 1, False
         self._nodes, self._origins = [], []
 
     @property
@@ -114,7 +113,7 @@ class Progress:
             return self.step, "backward", self._origin()[0]
         if self.modules:
             return self.step, "forward", self.module
-        if self.optimizers_running or self.went_backward:
+        if self.optimizers_running or self.period.went_backward:
             return self.step, "update", None
         return (self.step, "forward", None) if self.trains else (None, "setup", None)
 

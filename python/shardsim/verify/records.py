@@ -141,6 +141,7 @@ class Period:
     masks: list[Mask] = field(default_factory=list)
     #: Where the optimizer stepped; None if nothing was updated.
     updated_at: Place | None = None
+    went_backward: bool = False
     #: The unit roundoff of the coarsest dtype in the passes before the update, in the update, and after it.
     roundoff: float = 0
     update_roundoff: float = 0

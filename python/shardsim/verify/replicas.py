@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from .blame import listed
 from .holdings import Holding, Unreadable
 from .progress import roundoff_of
 from .protocol import Finding
+from .records import Period
 from .values import LEAST_NUDGE, Piece, Target, Tolerance, describe_ranks, largest, size_of, widened
 
 Key = tuple[int, str]
@@ -64,6 +66,14 @@ def _differ(ours: Piece | None, theirs: Piece | None, slack: float = 0) -> bool:
         return False
     target = Target(ours.tensor, Tolerance(4 * roundoff_of(ours.tensor.dtype), slack))
     return bool(target.misfits([theirs], [_engine.Site.all_of(ours.tensor.shape)]))
+
+
+def _share_gradient(a: Holding, b: Holding) -> bool:
+    """Shards may do so by chance only if they are biases, or if the loss is a plain sum and so all rows are equal."""
+    if not a.gradient or not b.gradient or a.gradient.digest != b.gradient.digest or a.gradient.tensor.ndim < 2:
+        return False
+    gradient = a.gradient.tensor
+    return bool(gradient.isfinite().all() and (gradient != gradient[:1]).any() and (gradient != gradient[:, :1]).any())
 
 
 def _drift(first: Holding, other: Holding, rounding: float) -> bool:
@@ -163,9 +173,13 @@ class Replicas:
         first, *others = firsts.values()
         for other in others if step == 1 else ():
             period = periods[other.ranks[0]]
-            is_whole = names[other.ranks[0]] == self.wholes.keys() and self._is_whole(first) and self._is_whole(other)
-            is_data_parallel = period.reductions > 0 and not period.sends and not period.communicates_in_forward
-            is_replica = other.ranks[0] in first.record.replicated_over or (is_whole and is_data_parallel)
+            is_one_model = names[other.ranks[0]] == self.wholes.keys() and period.reductions > 0 and not period.sends
+            is_left_whole = first.used and other.used and first.before.tensor.ndim > 1 and self._is_cut(period)
+            is_shared = is_one_model and (is_left_whole or not period.communicates_in_forward)
+            is_replica = (
+                self._is_whole(first) and self._is_whole(other) and (is_shared or _share_gradient(first, other))
+            )
+            is_replica |= other.ranks[0] in first.record.replicated_over
             if (
                 is_replica
                 and first.before.tensor.shape == other.before.tensor.shape
@@ -185,6 +199,12 @@ class Replicas:
 
     def _is_whole(self, holding: Holding) -> bool:
         return self.wholes.get((holding.record.model, holding.record.name)) == holding.before.tensor.shape
+
+    def _is_cut(self, period: Period) -> bool:
+        """Whether weights shrink with the number of ranks. Where one grows, as a router may, the model is another."""
+        shapes = ((weight.before, self.wholes.get((weight.model, weight.name))) for weight in period.weights)
+        excess = [held.local.numel() - math.prod(whole) for held, whole in shapes if whole and not held.spread]
+        return min(excess, default=0) < 0 and max(excess) <= 0
 
     def _are_replicas(self, key: Key, a: Holding, b: Holding, periods: Periods, names: dict[int, set[Key]]) -> bool:
         """For two that were equal before the step."""

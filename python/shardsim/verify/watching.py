@@ -85,7 +85,7 @@ class RankWatcher:
             period.reductions += 1
         period.sends |= any(word in call for word in ("send", "recv", "all_to_all"))
         period.communicates_in_forward |= bool(progress.modules) and "broadcast" not in call
-        self._received_after_backward |= progress.went_backward and call in ("broadcast", "recv", "all_gather")
+        self._received_after_backward |= progress.period.went_backward and call in ("broadcast", "recv", "all_gather")
         if progress.trains and tensor is not None:
             progress.note_dtype(tensor.dtype)
         if call == "recv":
@@ -130,7 +130,7 @@ class RankWatcher:
         if progress.trains or progress.modules:
             for tensor in tensors_in(result):
                 progress.note_dtype(tensor.dtype)
-        in_pass = progress.modules or (progress.trains and not progress.went_backward)
+        in_pass = progress.modules or (progress.trains and not progress.period.went_backward)
         if drew and not self._dropout.drawing and (in_pass or progress.optimizers_running):
             progress.period.drew_at = progress.period.drew_at or user_place()
         return result
@@ -272,7 +272,7 @@ class RankWatcher:
             return original(tensors, *args, **kwargs)
         self._end_period_without_modules()
         result = original(tensors, *args, **kwargs)
-        self._progress.trains = self._progress.went_backward = True
+        self._progress.trains = self._progress.period.went_backward = True
         self._stepped.clear()
         held = self._optimized()
         self._watch_loose(self._loose.after_backward(lambda: leaves_behind(tensors_in(tensors)), held))
@@ -297,7 +297,7 @@ class RankWatcher:
         gradients = {id(tensor): gradient for tensor, gradient in zip(tensors_in(inputs), results)}
         for weight in () if self._optimizers else self._models.weights():
             if (gradient := gradients.get(id(weight.tensor))) is not None:
-                self._progress.trains = self._progress.went_backward = weight.record.used = True
+                self._progress.trains = self._progress.period.went_backward = weight.record.used = True
                 weight.keep_gradient(self._channel, gradient)
                 self._differentiated.add(weight)
         return result
@@ -359,7 +359,7 @@ class RankWatcher:
         progress = self._progress
         # A worker may build an optimizer, and yet get its weights from the one rank that steps.
         is_served = self._received_after_backward and not self._has_stepped
-        if (self._optimizers and not is_served) or not progress.went_backward or progress.period.updated_at:
+        if (self._optimizers and not is_served) or not progress.period.went_backward or progress.period.updated_at:
             return
         for weight in self._models.weights():
             if not weight.record.is_buffer and weight.has_changed():
@@ -404,7 +404,7 @@ class RankWatcher:
             record.gradient = None if weight in self._differentiated else record.gradient
             weight.take_gradient(self._channel, is_final=False)
         record.after = copy_of(weight.tensor, sent_at_once=True)
-        is_idle = weight.tensor.requires_grad and self._progress.went_backward
+        is_idle = weight.tensor.requires_grad and self._progress.period.went_backward
         record.used |= bool(record.gradient) or (not is_idle and any(id(one) in model.ran for one, _ in weight.owners))
         return record
 

@@ -42,3 +42,5 @@ for step in range(4):
                 dist.all_reduce(tensor.grad, dist.ReduceOp.AVG)
         if SIZE == 1 or not given("step-skipped"):
             optimizer.step()
+        if given("cleared"):
+            optimizer.zero_grad()

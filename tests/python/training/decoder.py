@@ -85,6 +85,8 @@ def main():
     model = Decoder()
     if given("masks-by-rank"):
         torch.manual_seed(RANK)
+    if given("score-by-rank"):
+        model.score.weight.data = batch(RANK, 2, WIDTH)
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
     for step in range(3):
         ids = (batch(step, 4, 6) * 100).long().remainder(WORDS).chunk(DP)[RANK // TP]
