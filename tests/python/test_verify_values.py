@@ -158,6 +158,7 @@ def test_an_innocent_difference_is_only_listed(launch, reason):
         ("2 sharded wrong-rule", "wrong-result", "aten.cumsum.default"),
         ("2 sharded loss-declared-replicated", "replica-mismatch", "replicas differ"),
         ("2 decoder masks-by-rank", "replica-mismatch", "different masks"),
+        ("2 decoder first-shard-everywhere", "wrong-result", "in part on no rank"),
         ("2 decoder score-by-rank", "replica-mismatch", "`score.weight` drift apart"),
         ("2 served all-step layers-dropped", "replica-mismatch", "drift apart"),
         ("2 images data-by-rank bias-not-averaged", "replica-mismatch", "`4.bias` drift apart"),
@@ -188,6 +189,17 @@ def test_weights_with_one_gradient_are_replicas_unless_the_loss_is_a_plain_sum(c
 
     failure = shardsim.torch.verify(train, 2).failure
     assert words in dict(failure.details)["cause"] if words else not failure
+
+
+def test_equal_shards_that_were_drawn_as_shards_are_no_fault():
+    def train():
+        torch.manual_seed(0)
+        stem, head = torch.nn.Linear(4, 4), torch.nn.Linear(4, 8 // dist.get_world_size(), bias=False)
+        with torch.no_grad():
+            torch.nn.Sequential(stem, head)(torch.arange(8.0).view(2, 4))
+
+    result = shardsim.torch.verify(train, 2)
+    assert (result.status, "different values of 1.weight" in reasons(result)) == ("pass", True), str(result)
 
 
 def test_memory_that_held_random_values_is_judged_when_used_again():

@@ -28,7 +28,7 @@ def hand_over(links: Links, records: Records, fresh: set[Counterpart], insists: 
     drawn = [link for link in links.links if not link.counterpart.record.is_buffer and link.counterpart in fresh]
     # The first numbers of one generator may well be the same, where little else is.
     alike = [link for link in drawn if link.located and link.covered and link.counterpart.is_random]
-    takes_over = not (insists and alike)
+    takes_over = not ((insists or links.are_cut_from_same_draws) and alike)
     for link in links.links:
         sites, held = link.sites, link.pieces
         differs = not link.located or (not link.covered and link.counterpart.is_random)

@@ -226,7 +226,8 @@ class Comparison:
         alike = any(
             link.located and link.covered and link.counterpart.is_random for link in weights if link not in wrong
         )
-        if is_new and (not self._vouched or self._guessed or not (alike or any(any(link.sites) for link in wrong))):
+        is_meant_alike = self._vouched or (alike and links.are_cut_from_same_draws)
+        if is_new and (not is_meant_alike or self._guessed or not (alike or any(any(link.sites) for link in wrong))):
             raise Incomparable(
                 f"the launches start from different values of {names}, in a layout that only those could tell"
             )

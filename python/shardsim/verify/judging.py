@@ -182,7 +182,7 @@ class ValueJudge:
             if len(subject.finished) == self._setup.ranks:
                 self._tally.skip(f"the reference's steps from step {self._step} on", "the launch ended before them")
             self._compares = False
-        if not self._compares:
+        if not self._compares or self._finding:
             return [(REFERENCE, rank, Adoption(stop=True)) for rank in reference.asking]
         if not asking or not subject.is_ready() or not (in_part or asking.keys() == reference.running):
             return []

@@ -40,6 +40,14 @@ class Links:
     strays: list[Holding]
     missing: list[Counterpart]
 
+    @property
+    def are_cut_from_same_draws(self) -> bool:
+        """Ranks that draw only a shard from one seed all get the reference's first, but they draw fewer numbers."""
+        weights = [link for link in self.links if not link.counterpart.record.is_buffer]
+        states = {link.counterpart.record.random_state for link in weights}
+        states |= {holding.record.random_state for link in weights for holding in link.holdings}
+        return len(states - {None}) == 1 and all(link.located for link in weights)
+
 
 def _key(holding: Holding, rank: int) -> tuple[int, int, str]:
     return rank, holding.record.model, holding.record.name

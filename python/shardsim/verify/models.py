@@ -16,6 +16,7 @@ from .deposits import deposit
 from .progress import copy_of, wrap
 from .protocol import Channel
 from .records import Ranks, Weight
+from .values import digest
 
 
 def _wrapped_by(module: nn.Module) -> nn.Module | None:
@@ -105,6 +106,8 @@ class Model:
         empty: list[str] = []
         replicas: dict[str, Ranks] = {}
         found: dict[int, Watched] = {}
+        with _private.unseen():
+            random_state = digest(torch.get_rng_state())
         for prefix, module in self.modules:
             ranks, ignored = _private.replicated_by(module)
             for inner, part in _walk(module, "") if ranks else ():
@@ -119,6 +122,7 @@ class Model:
                         continue
                     record = Weight(self.index, [], before, is_buffer=is_buffer, replicated_over=replicas.get(name, ()))
                     record.in_norm = isinstance(module, (nn.LayerNorm, nn.RMSNorm))
+                    record.random_state = random_state
                     found[id(tensor)] = Watched(tensor, record)
                 found[id(tensor)].record.names.append(name)
                 found[id(tensor)].record.classes[name] = type(module).__name__

@@ -68,6 +68,8 @@ class Weight:
     replicated_over: Ranks = ()
     #: For each of its names, the class of the module that holds it.
     classes: dict[str, str] = field(default_factory=dict)
+    #: The digest of PyTorch's generator when `before` was read.
+    random_state: int | None = None
     #: It belongs to a layer norm, which is seldom cut.
     in_norm: bool = False
     #: It was not found in a module, and so only after a pass had used it.
