@@ -202,6 +202,23 @@ def test_equal_shards_that_were_drawn_as_shards_are_no_fault():
     assert (result.status, "different values of 1.weight" in reasons(result)) == ("pass", True), str(result)
 
 
+@pytest.mark.parametrize("chance", [0.0, 0.001])
+def test_coin_that_never_drops_a_layer_excuses_no_fault(chance):
+    class Dropping(torch.nn.Linear):
+        def forward(self, x):
+            return x if torch.rand([]) < chance else super().forward(x)
+
+    def train():
+        torch.manual_seed(0)
+        model = torch.nn.parallel.DistributedDataParallel(Dropping(4, 4))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        (model(torch.arange(8.0).view(2, 4)).sum() * dist.get_world_size()).backward()
+        optimizer.step()
+
+    result = shardsim.torch.verify(train, 2)
+    assert "draws random numbers" in reasons(result) if chance else result.failure.cause == "scaled", str(result)
+
+
 def test_memory_that_held_random_values_is_judged_when_used_again():
     failure = verify("2 sharded wrong-rule after-draws", "--no-reference").failure
     assert (failure.phase, failure.kind) == ("setup", "wrong-result")

@@ -47,6 +47,7 @@ class RankWatcher:
         self._steps = StepRecorder(self._progress) if channel.launch == SUBJECT else None
         self._optimizers: weakref.WeakSet[torch.optim.Optimizer] = weakref.WeakSet()
         self._updates = 0
+        self._coin: torch.Tensor | None = None
         self._finished = self._intercepts = self._has_stepped = self._received_after_backward = False
         self._earlier_roots: list[weakref.ref[nn.Module]] = []
         self._forget_models()
@@ -131,9 +132,22 @@ class RankWatcher:
             for tensor in tensors_in(result):
                 progress.note_dtype(tensor.dtype)
         in_pass = progress.modules or (progress.trains and not progress.period.went_backward)
-        if drew and not self._dropout.drawing and (in_pass or progress.optimizers_running):
-            progress.period.drew_at = progress.period.drew_at or user_place()
+        matters = drew and not self._dropout.drawing and bool(in_pass or progress.optimizers_running)
+        self._note_draw(op, args, result, matters)
         return result
+
+    def _note_draw(self, op: Any, args: Any, result: Any, matters: bool) -> None:
+        """Many models toss a coin to drop each layer even where the chance is 0, and that changes nothing."""
+        aten, period = torch.ops.aten, self._progress.period
+        coin, self._coin = self._coin, None
+        if matters and not period.drew_at:
+            period.drew_at = user_place()
+            self._coin = result if op is aten.rand.default and result.numel() == 1 else None
+        elif coin is not None and args and args[0] is coin:
+            if op is aten.detach.default:
+                self._coin = result
+            elif op is aten.lt.Scalar and args[1] == 0:
+                period.drew_at = None
 
     # Modules.
 
