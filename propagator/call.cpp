@@ -57,25 +57,25 @@ Tensor tensor_of(const Call& call, const Value& value) {
 Call::Call(const Op& op, Values arguments, Tensors tensors)
     : op_(&op), arguments_(std::make_shared<const Values>(std::move(arguments))), tensors_(std::move(tensors)) {}
 
-int Call::position(const Arg& arg) const {
+int Call::position(Arg arg) const {
   const int found = arg.position >= 0 ? arg.position : op_->schema.find(arg.name);
   if (static_cast<size_t>(found) >= arguments_->size()) reject_argument(*op_, arg.name, found);
   return found;
 }
 
-const Value& Call::value(const Arg& arg) const { return (*arguments_)[static_cast<size_t>(position(arg))]; }
+const Value& Call::value(Arg arg) const { return (*arguments_)[static_cast<size_t>(position(arg))]; }
 
-bool Call::has(const Arg& arg) const {
+bool Call::has(Arg arg) const {
   const auto found = static_cast<size_t>(arg.position >= 0 ? arg.position : op_->schema.find(arg.name));
   return found < arguments_->size() && !(*arguments_)[found].is_none();
 }
 
-int Call::slot(const Arg& arg) const {
+int Call::slot(Arg arg) const {
   const Value& argument = value(arg);
   return argument.is_tensor() ? argument.tensor().id : -1;
 }
 
-std::vector<int> Call::slots(const Arg& arg) const {
+std::vector<int> Call::slots(Arg arg) const {
   std::vector<TensorRef> refs;
   collect_tensors(value(arg), refs);
   std::vector<int> result;
@@ -84,9 +84,9 @@ std::vector<int> Call::slots(const Arg& arg) const {
   return result;
 }
 
-Tensor Call::tensor(const Arg& arg) const { return tensor_of(*this, value(arg)); }
+Tensor Call::tensor(Arg arg) const { return tensor_of(*this, value(arg)); }
 
-Tensors Call::tensor_list(const Arg& arg) const {
+Tensors Call::tensor_list(Arg arg) const {
   Tensors result;
   const Value& list = value(arg);
   if (list.is_none()) return result;
@@ -95,7 +95,7 @@ Tensors Call::tensor_list(const Arg& arg) const {
   return result;
 }
 
-Shape Call::integers(const Arg& arg) const {
+Shape Call::integers(Arg arg) const {
   const Value& argument = value(arg);
   if (argument.is_number()) return {argument.number().to_int()};
   return argument.is_none() ? Shape() : argument.integers();
@@ -110,7 +110,7 @@ Call Call::with_tensors(Tensors tensors) const {
   return result;
 }
 
-Call Call::with(const Arg& arg, Value value) const {
+Call Call::with(Arg arg, Value value) const {
   Values arguments = *arguments_;
   arguments[static_cast<size_t>(position(arg))] = std::move(value);
   Call result(*op_, std::move(arguments), tensors_);

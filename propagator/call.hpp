@@ -40,29 +40,29 @@ class Call {
   const Values& arguments() const { return *arguments_; }
   const Tensors& tensors() const { return tensors_; }
 
-  int position(const Arg& arg) const;
-  const Value& value(const Arg& arg) const;
+  int position(Arg arg) const;
+  const Value& value(Arg arg) const;
   /// Whether the schema has this argument, and it is not `None`.
-  bool has(const Arg& arg) const;
+  bool has(Arg arg) const;
   /// False where a number stands for a `Tensor` argument; such a number has no slot.
-  bool is_tensor(const Arg& arg) const { return value(arg).is_tensor(); }
+  bool is_tensor(Arg arg) const { return value(arg).is_tensor(); }
   /// The slot of a tensor argument, or -1.
-  int slot(const Arg& arg) const;
+  int slot(Arg arg) const;
   /// The slots of a tensor argument or a list of them; none for `None` or a number.
-  std::vector<int> slots(const Arg& arg) const;
+  std::vector<int> slots(Arg arg) const;
 
   /// Undefined for `None`. A number comes as a 0-d tensor of its own dtype.
-  Tensor tensor(const Arg& arg) const;
+  Tensor tensor(Arg arg) const;
   /// `None` items are undefined.
-  Tensors tensor_list(const Arg& arg) const;
-  const Scalar& scalar(const Arg& arg) const { return value(arg).number(); }
-  int64_t integer(const Arg& arg) const { return scalar(arg).to_int(); }
-  double real(const Arg& arg) const { return scalar(arg).to_double(); }
-  bool flag(const Arg& arg) const { return has(arg) && scalar(arg).to_bool(); }
-  const std::string& string(const Arg& arg) const { return value(arg).string(); }
+  Tensors tensor_list(Arg arg) const;
+  const Scalar& scalar(Arg arg) const { return value(arg).number(); }
+  int64_t integer(Arg arg) const { return scalar(arg).to_int(); }
+  double real(Arg arg) const { return scalar(arg).to_double(); }
+  bool flag(Arg arg) const { return has(arg) && scalar(arg).to_bool(); }
+  const std::string& string(Arg arg) const { return value(arg).string(); }
   /// Empty for `None`.
-  Shape integers(const Arg& arg) const;
-  DType dtype_or(const Arg& arg, DType fallback) const { return has(arg) ? value(arg).dtype() : fallback; }
+  Shape integers(Arg arg) const;
+  DType dtype_or(Arg arg, DType fallback) const { return has(arg) ? value(arg).dtype() : fallback; }
 
   /// The key from which a random op draws. The same on all ranks and for the judge.
   uint64_t random_key() const { return random_key_; }
@@ -70,7 +70,7 @@ class Call {
   Call with_tensors(Tensors tensors) const;
   void set_tensor(size_t slot, const Tensor& tensor) { tensors_[slot] = tensor; }
   /// Replaces an argument that holds no tensor.
-  Call with(const Arg& arg, Value value) const;
+  Call with(Arg arg, Value value) const;
   Call with_random_key(uint64_t key) const;
   /// The same call on meta tensors.
   Call as_meta() const;

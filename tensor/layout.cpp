@@ -142,7 +142,7 @@ Tensor take_piece(const Tensor& whole, const Layout& layout) {
     int64_t offset = 0;
     for (size_t d = 0; d < layout.size(); ++d)
       offset += layout[d].empty() ? 0 : layout[d][0].start * whole.strides()[d];
-    return whole.as_strided(shape, whole.strides(), offset);
+    return whole.as_strided(std::move(shape), whole.strides(), offset);
   }
   if (whole.is_meta()) return Tensor::meta(shape, whole.dtype());
   Tensor piece = Tensor::empty(shape, whole.dtype());

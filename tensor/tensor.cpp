@@ -27,7 +27,7 @@ bool row_major(const Shape& shape, const Shape& strides) {
 
 template <class T>
 Tensor from_values(const Shape& shape, const std::vector<T>& values, DType own, DType dtype) {
-  Tensor result = Tensor::empty(shape, dtype);
+  Tensor result = Tensor::uninitialised(shape, dtype);
   if (static_cast<int64_t>(values.size()) != result.numel()) {
     refuse("shape {} takes {} values, not {}", to_string(result.shape()), result.numel(), values.size());
   }
@@ -126,7 +126,7 @@ Tensor Tensor::meta(const Shape& shape, const Shape& strides, DType dtype) {
   return std::move(result).settled(0);
 }
 
-Tensor Tensor::empty(const Shape& shape, DType dtype) {
+Tensor Tensor::uninitialised(const Shape& shape, DType dtype) {
   const int64_t count = element_count(shape);
   const uint8_t size_class = size_class_of(count * item_size(dtype));
   Tensor result = blank(size_class);
@@ -135,35 +135,35 @@ Tensor Tensor::empty(const Shape& shape, DType dtype) {
   return result;
 }
 
-Tensor Tensor::zeros(const Shape& shape, DType dtype) {
-  Tensor result = empty(shape, dtype);
+Tensor Tensor::zeros(Shape shape, DType dtype) {
+  Tensor result = uninitialised(shape, dtype);
   std::memset(result.data(), 0, static_cast<size_t>(result.bytes()));
   return result;
 }
 
-Tensor Tensor::full(const Shape& shape, const Scalar& value, DType dtype) {
-  Tensor result = empty(shape, dtype);
+Tensor Tensor::full(Shape shape, const Scalar& value, DType dtype) {
+  Tensor result = uninitialised(shape, dtype);
   result.fill(value);
   return result;
 }
 
-Tensor Tensor::of(const Shape& shape, const std::vector<double>& values, DType dtype) {
+Tensor Tensor::of(Shape shape, const std::vector<double>& values, DType dtype) {
   return from_values(shape, values, DType::float64, dtype);
 }
 
-Tensor Tensor::of_integers(const Shape& shape, const std::vector<int64_t>& values, DType dtype) {
+Tensor Tensor::of_integers(Shape shape, const std::vector<int64_t>& values, DType dtype) {
   return from_values(shape, values, DType::int64, dtype);
 }
 
-Tensor Tensor::iota(const Shape& shape) {
-  Tensor result = empty(shape, DType::int64);
+Tensor Tensor::iota(Shape shape) {
+  Tensor result = uninitialised(shape, DType::int64);
   std::iota(result.data<int64_t>(), result.data<int64_t>() + result.numel(), int64_t{0});
   return result;
 }
 
-Tensor Tensor::borrow(void* data, std::shared_ptr<void> owner, const Shape& shape, const Shape& strides, DType dtype) {
+Tensor Tensor::borrow(void* data, std::shared_ptr<void> owner, Shape shape, Shape strides, DType dtype) {
   // An empty tensor may come without memory, which here would make it a meta tensor.
-  if (element_count(shape) == 0) return empty(shape, dtype);
+  if (element_count(shape) == 0) return uninitialised(shape, dtype);
   Tensor result = meta(shape, strides, dtype);
   result.impl_->storage = std::move(owner);
   result.impl_->data = static_cast<std::byte*>(data);
@@ -187,7 +187,7 @@ std::vector<int64_t> Tensor::to_integers() const { return to_values<int64_t>(*th
 
 Tensor Tensor::as_meta() const { return !defined() || is_meta() ? *this : meta(shape(), strides(), dtype()); }
 
-Tensor Tensor::as_strided(const Shape& shape, const Shape& strides, int64_t offset) const {
+Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t offset) const {
   Tensor view = meta(shape, strides, dtype());
   view.impl_->storage = storage();
   view.impl_->data = !is_meta() && view.numel() > 0 ? data() + offset * item_size(dtype()) : data();
@@ -268,7 +268,7 @@ Tensor Tensor::expand(const Shape& target) const {
   return as_strided(target, new_strides);
 }
 
-Tensor Tensor::reshape(const Shape& target) const {
+Tensor Tensor::reshape(Shape target) const {
   if (target == shape()) return *this;
   if (element_count(target) != numel()) {
     refuse("shape {} does not hold the {} elements of {}", to_string(target), numel(), to_string(shape()));
@@ -290,14 +290,14 @@ Tensor Tensor::to(DType target) const { return target == dtype() ? *this : dense
 Tensor Tensor::dense(DType target) const {
   if (target == dtype()) return contiguous();
   if (is_meta()) return meta(shape(), target);
-  Tensor result = empty(shape(), target);
+  Tensor result = uninitialised(shape(), target);
   result.copy_from(*this);
   return result;
 }
 
 Tensor Tensor::clone() const {
   if (is_meta()) return meta(shape(), dtype());
-  Tensor result = empty(shape(), dtype());
+  Tensor result = uninitialised(shape(), dtype());
   result.copy_from(*this);
   return result;
 }

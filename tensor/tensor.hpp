@@ -38,17 +38,28 @@ class Tensor {
 
   static Tensor meta(const Shape& shape, DType dtype);
   static Tensor meta(const Shape& shape, const Shape& strides, DType dtype);
+  // The types that a released pointer to `meta` has. As templates they are never chosen for a call.
+  template <class = void>
+  static Tensor meta(Shape shape, DType dtype) {
+    return meta(shape, dtype);
+  }
+  template <class = void>
+  static Tensor meta(Shape shape, Shape strides, DType dtype) {
+    return meta(shape, strides, dtype);
+  }
   /// Contiguous and uninitialised.
-  static Tensor empty(const Shape& shape, DType dtype);
-  static Tensor zeros(const Shape& shape, DType dtype);
-  static Tensor full(const Shape& shape, const Scalar& value, DType dtype);
+  static Tensor empty(Shape shape, DType dtype) { return uninitialised(shape, dtype); }
+  /// `empty` without a copy of the shape, for code that makes very many small tensors.
+  static Tensor uninitialised(const Shape& shape, DType dtype);
+  static Tensor zeros(Shape shape, DType dtype);
+  static Tensor full(Shape shape, const Scalar& value, DType dtype);
   /// Row-major values, cast to `dtype`.
-  static Tensor of(const Shape& shape, const std::vector<double>& values, DType dtype = DType::float32);
-  static Tensor of_integers(const Shape& shape, const std::vector<int64_t>& values, DType dtype = DType::int64);
+  static Tensor of(Shape shape, const std::vector<double>& values, DType dtype = DType::float32);
+  static Tensor of_integers(Shape shape, const std::vector<int64_t>& values, DType dtype = DType::int64);
   /// 0, 1, 2, ... in row-major order, as int64.
-  static Tensor iota(const Shape& shape);
+  static Tensor iota(Shape shape);
   /// Memory that `owner` keeps alive.
-  static Tensor borrow(void* data, std::shared_ptr<void> owner, const Shape& shape, const Shape& strides, DType dtype);
+  static Tensor borrow(void* data, std::shared_ptr<void> owner, Shape shape, Shape strides, DType dtype);
 
   bool defined() const { return impl_ != nullptr; }
   bool is_meta() const { return impl_->data == nullptr; }
@@ -79,7 +90,7 @@ class Tensor {
   // Views. Dims may be negative; bad arguments are refused.
   Tensor as_meta() const;
   /// `offset` counts elements from this tensor's first one. Not checked against the storage.
-  Tensor as_strided(const Shape& shape, const Shape& strides, int64_t offset = 0) const;
+  Tensor as_strided(Shape shape, Shape strides, int64_t offset = 0) const;
   Tensor narrow(int64_t dim, int64_t start, int64_t length, int64_t step = 1) const;
   Tensor select(int64_t dim, int64_t index) const;
   Tensor permute(const Shape& dims) const;
@@ -88,7 +99,7 @@ class Tensor {
   Tensor expand(const Shape& shape) const;
 
   // A view or this tensor itself where that serves, else a contiguous copy.
-  Tensor reshape(const Shape& shape) const;
+  Tensor reshape(Shape shape) const;
   Tensor contiguous() const;
   Tensor to(DType dtype) const;
   /// Contiguous and of `dtype`: the form that most kernels read.

@@ -86,7 +86,8 @@ Work plan_work(const Elementwise& op, const Call& call) {
   }
   work.tensors.reserve(kMaxInputs + 1);
   Shape broadcast;
-  work.tensors.push_back(Tensor::empty(result_shape(call, broadcast), is_complex(common) ? common : work.result_dtype));
+  work.tensors.push_back(
+      Tensor::uninitialised(result_shape(call, broadcast), is_complex(common) ? common : work.result_dtype));
 
   const int promoted = promoted_count(op, call);
   const DType parameter_dtype = is_floating(common) ? compute_dtype(common) : common;

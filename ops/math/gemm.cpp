@@ -156,7 +156,7 @@ Tensor matrix_product(const Tensor& left, const Tensor& right) {
   Shape shape = left.shape();
   shape.back() = right.shape().back();
   if (left.numel() == 0 || right.numel() == 0) return Tensor::zeros(shape, dtype);
-  Tensor out = Tensor::empty(shape, dtype);
+  Tensor out = Tensor::uninitialised(shape, dtype);
   with_compute_type(dtype, [&]<class T>(T /*zero*/) {
     if (left.dtype() == dtype && right.dtype() == dtype) return multiply<T>(left, right, out);
     multiply<T>(left.to(dtype), right.to(dtype), out);

@@ -130,15 +130,16 @@ Tensor add_offsets(const Tensor& a, const Tensor& b) {
 }
 
 Addresses slices_at(const Tensor& tensor, const IndexedDim& dim, const Tensor& indices, NegativeIndices negative) {
-  const Shape column = with_size(Shape(tensor.shape().size(), 1), dim.dim, indices.numel());
+  Shape column = with_size(Shape(tensor.shape().size(), 1), dim.dim, indices.numel());
   return {with_size(tensor.shape(), dim.dim, indices.numel()), with_size(tensor.strides(), dim.dim, 0),
-          offsets_of(indices, dim, tensor.strides()[dim.dim], negative).reshape(column)};
+          offsets_of(indices, dim, tensor.strides()[dim.dim], negative).reshape(std::move(column))};
 }
 
 Tensor read_at(const Tensor& tensor, const Addresses& addresses) {
   const int64_t* offsets = addresses.offsets.data<int64_t>();
   const bool has_gaps = std::count(offsets, offsets + addresses.offsets.numel(), kAbsent) > 0;
-  Tensor values = (has_gaps ? Tensor::zeros : Tensor::empty)(addresses.shape, tensor.dtype());
+  Tensor values = has_gaps ? Tensor::zeros(addresses.shape, tensor.dtype())
+                           : Tensor::uninitialised(addresses.shape, tensor.dtype());
   move_at(tensor, addresses, values, Direction::read);
   return values;
 }

@@ -15,7 +15,7 @@ struct IndexedDim {
   IndexedDim(int dim, int64_t size) : dim(dim), size(size), held(leading_indices(size)) {}
   /// What a share holds of a dim of its argument.
   IndexedDim(const Share& share, Arg arg, int dim)
-      : dim(dim), size(share.global.tensor(arg).size(dim)), held(share.held(arg, dim)) {}
+      : dim(dim), size(share.global.tensor(arg).size(dim)), held(share.held_along(arg, dim)) {}
 
   int dim;
   /// The global size.

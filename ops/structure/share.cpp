@@ -11,7 +11,7 @@ Layout Share::held(Arg arg) const {
   return layout;
 }
 
-IndexSet Share::held(const Arg& arg, int dim) const {
+IndexSet Share::held_along(const Arg& arg, int dim) const {
   const int slot = call.slot(arg);
   const bool is_whole = slot >= 0 && call.tensors()[slot].ndim() > 0 &&
                         call.tensors()[slot].shape()[dim] == global.tensors()[slot].shape()[dim];

@@ -13,7 +13,7 @@ class Share {
 
   /// The global indices held of each dim of a tensor argument. A 0-d tensor counts as a vector.
   Layout held(Arg arg) const;
-  IndexSet held(const Arg& arg, int dim) const;
+  IndexSet held_along(const Arg& arg, int dim) const;
 
   /// On the tensors at hand.
   const Call& call;

@@ -104,7 +104,7 @@ Shape with_size(Shape shape, int dim, int64_t size) {
 Tensor at_least_1d(const Tensor& tensor) { return tensor.ndim() == 0 ? tensor.unsqueeze(0) : tensor; }
 
 Tensor copy_as(const Tensor& tensor, DType dtype) {
-  Tensor copy = Tensor::empty(tensor.shape(), dtype);
+  Tensor copy = Tensor::uninitialised(tensor.shape(), dtype);
   copy.copy_from(tensor);
   return copy;
 }

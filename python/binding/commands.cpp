@@ -44,7 +44,7 @@ py::list run_command(PythonRegistry& registry, const std::vector<std::string>& a
     const std::unique_ptr<Transport> alone = single_process_transport();
     Transport& job = spread ? assembled_processes() : *alone;
     cli::Embedding embedding{std::move(sources), [&](const Outcome& outcome, bool known) {
-                               write_outcome(collected, outcome);
+                               pack_outcome(collected, outcome);
                                collected.integer(known ? 1 : 0);
                              }};
     for (const auto& [file, entries] : unchecked) {
@@ -71,7 +71,7 @@ py::list run_command(PythonRegistry& registry, const std::vector<std::string>& a
   });
   py::list rows;
   for (WireReader wire(outcomes); !wire.at_end();) {
-    const Outcome outcome = read_outcome(wire);
+    const Outcome outcome = unpack_outcome(wire);
     rows.append(to_dict(outcome, wire.integer() != 0));
   }
   return rows;

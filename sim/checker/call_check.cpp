@@ -148,7 +148,7 @@ class CallChecker {
   /// Whole programs take several times as long as local calls.
   SearchResult search_in(const Case& tested, SharedDraws* shared = nullptr) {
     if (tested.run_program) return search(registry_, tested, random_.bits(), (options_.trials + 3) / 4);
-    return search(registry_, tested, random_.bits(), options_.trials, shared);
+    return search_sharing(registry_, tested, random_.bits(), options_.trials, shared);
   }
 
   void check_one_axis_rules(const Example& example, const Tensors& outputs, const Mesh& mesh) {

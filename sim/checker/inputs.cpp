@@ -331,7 +331,7 @@ Terms draw_terms(const Tensor& value, const Mesh& mesh, const Placements& placem
   Terms terms(splitter.count());
   const auto* column = reinterpret_cast<const std::byte*>(columns.data());
   for (Tensor& term : terms) {
-    term = Tensor::empty(value.shape(), value.dtype());
+    term = Tensor::uninitialised(value.shape(), value.dtype());
     convert_run(term.data(), term.dtype(), item_size(term.dtype()), column, DType::float64, sizeof(double),
                 term.numel());
     column += elements.size() * sizeof(double);

@@ -17,13 +17,13 @@ constexpr int64_t kTasksForEachRound = 48;
 std::vector<Outcome> gathered(Transport& job, std::vector<Outcome> own) {
   if (job.processes() == 1) return own;
   WireWriter message;
-  for (const Outcome& outcome : own) write_outcome(message, outcome);
+  for (const Outcome& outcome : own) pack_outcome(message, outcome);
   const std::vector<Bytes> messages = job.gather(message.take());
   std::vector<WireReader> readers(messages.begin(), messages.end());
   std::vector<Outcome> all;
   for (size_t index = 0; index < own.size(); ++index) {
     for (WireReader& wire : readers) {
-      if (!wire.at_end()) all.push_back(read_outcome(wire));
+      if (!wire.at_end()) all.push_back(unpack_outcome(wire));
     }
   }
   return all;

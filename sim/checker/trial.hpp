@@ -137,8 +137,9 @@ struct SearchResult {
 };
 
 /// Draws inputs until one refutes the claim or `trials` of them were judged; fewer for large tensors.
-SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials,
-                    SharedDraws* shared = nullptr);
+SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials);
+SearchResult search_sharing(const Registry& registry, const Case& tested, uint64_t key, int trials,
+                            SharedDraws* shared);
 
 /// Axis sizes that cut unequally those dims of the inputs which all small meshes divide.
 std::vector<int> sizes_that_do_not_divide(const Example& example);

@@ -124,7 +124,12 @@ Example runnable(const Registry& registry, const Example& example) {
 
 Inputs draw_inputs(const Case& tested, uint64_t key) { return split_into_terms(tested, draw_wholes(tested, key), key); }
 
-SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials, SharedDraws* shared) {
+SearchResult search(const Registry& registry, const Case& tested, uint64_t key, int trials) {
+  return search_sharing(registry, tested, key, trials, nullptr);
+}
+
+SearchResult search_sharing(const Registry& registry, const Case& tested, uint64_t key, int trials,
+                            SharedDraws* shared) {
   constexpr int64_t kFewestTrials = 8;
   constexpr int kDrawsForEachTrial = 4;
   constexpr int kSpareDraws = 16;

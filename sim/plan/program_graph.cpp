@@ -113,7 +113,7 @@ class Recorder : public Dispatcher {
     const Statement& statement = line.statement;
     if (statement.value.kind == Expression::Kind::call) find_operands(statement.value);
     const size_t first_new = graph_.variables.size();
-    interpreter_.execute(statement, is_read);
+    interpreter_.execute_in_program(statement, is_read);
     for (const std::string& target : statement.targets) {
       const Value& value = *interpreter_.find(target);
       if (!value.is_tensor()) continue;

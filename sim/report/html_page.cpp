@@ -196,10 +196,10 @@ std::string pictures(const ScenarioResult& result, bool focus) {
 }  // namespace
 
 void HtmlPage::add(const ScenarioResult& result, bool known, const std::string& repeat_command) {
-  add(row_of(result, repeat_command), known, &result, "");
+  add_row(row_of(result, repeat_command), known, &result, "");
 }
 
-void HtmlPage::add(const Row& row, bool known, const ScenarioResult* scenario, const std::string& more) {
+void HtmlPage::add_row(const Row& row, bool known, const ScenarioResult* scenario, const std::string& more) {
   const bool passed = row.status == Row::Status::pass;
   Group& group = passed && row.unchecked.empty()                 ? passed_
                  : passed || row.status == Row::Status::untested ? unchecked_

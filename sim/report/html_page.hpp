@@ -14,7 +14,7 @@ class HtmlPage {
   /// `known` says that the baseline lists its failure.
   void add(const ScenarioResult& result, bool known, const std::string& repeat_command);
   /// Any command's row. After its details come the pictures of `scenario`, if given, and the markup `more`.
-  void add(const Row& row, bool known, const ScenarioResult* scenario, const std::string& more);
+  void add_row(const Row& row, bool known, const ScenarioResult* scenario, const std::string& more);
 
   std::string render(const std::string& summary) const;
 

@@ -91,7 +91,7 @@ Node unchecked_json(const std::vector<Unchecked>& unchecked) {
   return list;
 }
 
-void write_outcome(WireWriter& wire, const Outcome& outcome) {
+void pack_outcome(WireWriter& wire, const Outcome& outcome) {
   const Row& row = outcome.row;
   wire.integer(static_cast<int64_t>(outcome.state));
   wire.integer(static_cast<int64_t>(row.status));
@@ -102,7 +102,7 @@ void write_outcome(WireWriter& wire, const Outcome& outcome) {
   for_each_text(outcome, [&](const std::string& text) { wire.text(text); });
 }
 
-Outcome read_outcome(WireReader& wire) {
+Outcome unpack_outcome(WireReader& wire) {
   Outcome outcome{.state = static_cast<Document::State>(wire.integer())};
   Row& row = outcome.row;
   row.status = static_cast<Row::Status>(wire.integer());

@@ -43,8 +43,8 @@ void set_json(Outcome& outcome, const Node& fields);
 
 Node unchecked_json(const std::vector<Unchecked>& unchecked);
 
-void write_outcome(WireWriter& wire, const Outcome& outcome);
-Outcome read_outcome(WireReader& wire);
+void pack_outcome(WireWriter& wire, const Outcome& outcome);
+Outcome unpack_outcome(WireReader& wire);
 
 /// Every line of `text` with `prefix` before it.
 std::string indented(std::string_view text, std::string_view prefix);

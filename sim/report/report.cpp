@@ -130,7 +130,7 @@ bool Report::take(Outcome outcome, bool prints, const ScenarioResult* scenario) 
   outcome.text += unchecked_text(outcome.row.unchecked);
   if (prints) print(outcome, known);
   if (options_.collect) options_.collect(outcome, known);
-  if (!options_.html.empty()) page_.add(outcome.row, known, scenario, outcome.html);
+  if (!options_.html.empty()) page_.add_row(outcome.row, known, scenario, outcome.html);
   scenarios_ += outcome.scenarios;
   ledger_.add(std::move(outcome.row));
   progress_.advance();

@@ -293,12 +293,12 @@ Tensor generate_piece(const Tensor& meta, const Domain& domain, uint64_t key, co
   return piece.to(meta.dtype());
 }
 
-Tensor pending_contribution(const Tensor& part, const TensorSpec& spec, uint64_t key, int rank, double zero_size) {
+Tensor sized_contribution(const Tensor& part, const TensorSpec& spec, uint64_t key, int rank, double zero_size) {
   if (!has_partial(spec.placements)) return part;
   const DType dtype = part.dtype();
   if (is_complex(dtype)) {
     return as_complex(
-        pending_contribution(as_real(part), {as_real(spec.meta), spec.mesh, spec.placements}, key, rank, zero_size));
+        sized_contribution(as_real(part), {as_real(spec.meta), spec.mesh, spec.placements}, key, rank, zero_size));
   }
   const Layout layout = layout_of(spec.meta.shape(), spec.mesh, spec.placements, rank);
   const Tensor wide = Tensor::empty(part.shape(), is_floating(dtype) ? DType::float64 : DType::int64);

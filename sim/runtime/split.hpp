@@ -23,7 +23,9 @@ double size_of_zeros(const Domain& domain, DType dtype);
 /// Turns `rank`'s part of a value into its contribution under the spec's pending placements: unequal pieces of both
 /// signs, in proportion to each element, with the extreme on varying ranks. However many ranks there are, the sizes of
 /// a sum's pieces add up to a few times its own. Returns `part` if nothing is pending.
-Tensor pending_contribution(const Tensor& part, const TensorSpec& spec, uint64_t key, int rank,
-                            double zero_size = kSizeOfZeros);
+Tensor sized_contribution(const Tensor& part, const TensorSpec& spec, uint64_t key, int rank, double zero_size);
+inline Tensor pending_contribution(const Tensor& part, const TensorSpec& spec, uint64_t key, int rank) {
+  return sized_contribution(part, spec, key, rank, kSizeOfZeros);
+}
 
 }  // namespace shardsim

@@ -63,7 +63,7 @@ void Interpreter::forget(const std::string& name) {
   if (const auto forgotten = names_.extract(name)) let_go(forgotten.mapped());
 }
 
-void Interpreter::execute(const Statement& statement, bool is_read) {
+void Interpreter::execute_in_program(const Statement& statement, bool is_read) {
   Values results;
   const Value value = evaluate(statement.value, results, is_read);
   const std::vector<std::string>& targets = statement.targets;

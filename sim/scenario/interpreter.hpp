@@ -23,8 +23,9 @@ class Interpreter {
   void forget(const std::string& name);
 
   /// Evaluates the statement and binds its targets. Refuses an unbound name and a wrong count of targets.
+  void execute(const Statement& statement) { execute_in_program(statement, false); }
   /// `is_read` says that a later statement reads one of them.
-  void execute(const Statement& statement, bool is_read = false);
+  void execute_in_program(const Statement& statement, bool is_read);
 
  private:
   /// Holds each call's result, and adds it to `results`.

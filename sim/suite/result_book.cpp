@@ -19,11 +19,15 @@ using Result = std::variant<ScenarioOutcome, Outcome>;
 
 void write_result(WireWriter& wire, const Result& result) {
   wire.integer(static_cast<int64_t>(result.index()));
-  std::visit([&](const auto& outcome) { write_outcome(wire, outcome); }, result);
+  if (const auto* scenario = std::get_if<ScenarioOutcome>(&result)) {
+    write_outcome(wire, *scenario);
+  } else {
+    pack_outcome(wire, std::get<Outcome>(result));
+  }
 }
 
 Result read_result(WireReader& wire, Planner planner) {
-  return wire.integer() == 0 ? Result(read_outcome(wire, planner)) : Result(read_outcome(wire));
+  return wire.integer() == 0 ? Result(read_outcome(wire, planner)) : Result(unpack_outcome(wire));
 }
 
 /// Keeps what a report after an incident needs.

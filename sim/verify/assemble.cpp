@@ -121,7 +121,7 @@ Tensor join(const TensorSpec& spec, const std::vector<int>& ranks, const Tensors
   if (parts.size() == 1) return parts[0];
   DType dtype = parts[0].dtype();
   for (const Tensor& part : parts) dtype = part.dtype() == dtype ? dtype : promote_types(dtype, part.dtype());
-  Tensor whole = Tensor::empty(spec.meta.shape(), dtype);
+  Tensor whole = Tensor::uninitialised(spec.meta.shape(), dtype);
   parallel_for(std::ssize(parts), whole.numel(), [&](int64_t i) {
     if (parts[i].numel() > 0) put_piece_of(whole, spec.mesh, spec.placements, ranks[i], parts[i]);
   });

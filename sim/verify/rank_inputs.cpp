@@ -29,7 +29,7 @@ Tensors input_pieces(const TensorInput& input, uint64_t seed, const std::vector<
     } else if (std::cmp_equal(makers[i], i)) {
       const Tensor part = generate_piece(spec.meta, input.domain, key,
                                          layout_of(spec.meta.shape(), spec.mesh, spec.placements, ranks[i]));
-      pieces[i] = pending_contribution(part, spec, key, ranks[i], zero_size);
+      pieces[i] = sized_contribution(part, spec, key, ranks[i], zero_size);
     }
   });
   for (size_t i = 0; i < ranks.size(); ++i) {

@@ -186,7 +186,7 @@ void RankProgram::simulate_corruption(const Line& line, const Statement* stateme
 
 void RankProgram::execute(const Statement& statement, bool is_read, LineReport& report) {
   try {
-    interpreter_.execute(statement, is_read);
+    interpreter_.execute_in_program(statement, is_read);
   } catch (const RunFailed& failed) {
     report.cause = failed.failure();
     report.kernel_failed = failed.failure().kind == FailureKind::refused;

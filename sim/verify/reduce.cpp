@@ -68,7 +68,7 @@ Assembled add_floats(const Tensors& contributions, DType wide, double divisor) {
     for (const Tensor& contribution : contributions) copies.push_back(contribution.dense(wide));
   }
   const Tensors& dense = copies.empty() ? contributions : copies;
-  Assembled sum{Tensor::empty(dense[0].shape(), wide), Tensor::empty(dense[0].shape(), wide)};
+  Assembled sum{Tensor::uninitialised(dense[0].shape(), wide), Tensor::uninitialised(dense[0].shape(), wide)};
   if (wide == DType::float32) {
     add_contributions(dense, divisor, sum.value.data<float>(), sum.magnitude.data<float>());
   } else {

@@ -63,7 +63,7 @@ Tensor draw_value(const TensorSpec& spec, Range range, Spread spread, uint64_t k
     Layout layout = layout_of(spec.meta.shape(), spec.mesh, cuts, rank);
     if (element_count(local_shape(layout)) > 0) shards.push_back(std::move(layout));
   }
-  const Tensor whole = Tensor::empty(spec.meta.shape(), spec.meta.dtype());
+  const Tensor whole = Tensor::uninitialised(spec.meta.shape(), spec.meta.dtype());
   Random random(key);
   const uint64_t odd_one = random.bits();
   for (size_t shard = 0; shard < shards.size(); ++shard) {
@@ -162,7 +162,7 @@ class Trial {
     for (int rank = 0; rank < spec.mesh.world_size(); ++rank) {
       const int first = first_replica(spec, rank);
       pieces.push_back(first < rank ? Tensor(pieces[first])
-                                    : pending_contribution(
+                                    : sized_contribution(
                                           take_piece(value, layout_of(value.shape(), spec.mesh, spec.placements, rank)),
                                           spec, key, rank, zero_size));
     }

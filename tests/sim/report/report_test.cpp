@@ -137,15 +137,15 @@ TEST(Report, TakesACommandThatItDoesNotKnow) {
                  .noun = "sheet",
                  .out = [&](std::string_view text) { printed += text; }});
   WireWriter sent;
-  write_outcome(sent, timed_outcome("a4", {"sheets.yaml", 3}, [](Outcome& outcome, Node& json) {
-                  outcome.row.status = Row::Status::fail;
-                  outcome.row.message = "too thick";
-                  outcome.html = html_table("Folds", {{"Count"}, {"<8"}});
-                  json.set("status", "torn").set("folds", 7);
-                }));
+  pack_outcome(sent, timed_outcome("a4", {"sheets.yaml", 3}, [](Outcome& outcome, Node& json) {
+                 outcome.row.status = Row::Status::fail;
+                 outcome.row.message = "too thick";
+                 outcome.html = html_table("Folds", {{"Count"}, {"<8"}});
+                 json.set("status", "torn").set("folds", 7);
+               }));
   const Bytes message = sent.take();
   WireReader received(message);
-  report.add(read_outcome(received));
+  report.add(unpack_outcome(received));
   EXPECT_EQ(report.finish(), kExitFailed);
   EXPECT_TRUE(printed.starts_with(R"({"name": "a4", "status": "torn", "folds": 7, "unchecked": [], "seconds": )"));
   EXPECT_TRUE(holds(folder.read("a.xml"), R"(<failure message="too thick">)"));
