@@ -219,6 +219,23 @@ def test_coin_that_never_drops_a_layer_excuses_no_fault(chance):
     assert "draws random numbers" in reasons(result) if chance else result.failure.cause == "scaled", str(result)
 
 
+def test_ranks_that_join_early_end_the_comparison():
+    def train():
+        torch.manual_seed(0)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        with model.join(divide_by_initial_world_size=False):
+            for _ in range(3 - dist.get_rank()):
+                optimizer.zero_grad()
+                model(torch.ones(1, 2)).square().sum().backward()
+                optimizer.step()
+
+    result = shardsim.torch.verify(train, 2, reference=True)
+    assert (result.status, result.compared, "run out of batches" in reasons(result)) == ("pass", True, True), str(
+        result
+    )
+
+
 def test_memory_that_held_random_values_is_judged_when_used_again():
     failure = verify("2 sharded wrong-rule after-draws", "--no-reference").failure
     assert (failure.phase, failure.kind) == ("setup", "wrong-result")
@@ -301,8 +318,9 @@ def test_tiny_gradient_is_checked_and_one_that_is_only_rounding_is_no_fault():
 def test_weight_that_rounding_blurs_is_listed_and_its_replicas_must_still_agree():
     result = verify("2 beside touchy", "--reference-ranks", "1")
     assert (result.status, "temperature: rounding moves it" in reasons(result)) == ("pass", True), str(result)
-    failure = verify("2 beside touchy temperature-not-averaged", "--reference-ranks", "1").failure
-    assert (failure.kind, failure.subject) == ("replica-mismatch", "temperature")
+    for flags in ([], ["--reference-ranks", "1"], ["--steps", "1"]):
+        failure = verify("2 beside touchy temperature-not-averaged", *flags).failure
+        assert (failure.kind, failure.subject, failure.step) == ("replica-mismatch", "temperature", 1)
 
 
 def test_gradients_that_are_only_returned_are_no_result():

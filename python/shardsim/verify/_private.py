@@ -24,6 +24,7 @@ from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 from torch.distributed.tensor.placement_types import _MaskPartial
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel.distributed import _DDPJoinHook as DDPJoinHook
 from torch.utils import _python_dispatch
 from torch.utils._device import DeviceContext, _device_constructors
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -31,7 +32,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ..torch._private import Intercept, spell
 from .records import Ranks, Spread
 
-__all__ = ["DeviceContext", "PipelineStageBase"]
+__all__ = ["DDPJoinHook", "DeviceContext", "PipelineStageBase"]
 
 #: The attributes under which wrappers hold the user's module.
 WRAPPED = {"module", "_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}

@@ -270,6 +270,8 @@ class Comparison:
 
     def _require_likeness(self, launches: list[Periods], links: Links, passes: Passes, outcomes: list[Outcome]) -> None:
         """Raises Incomparable if there is an innocent reason for a difference."""
+        if any(period.has_joined for period in launches[0].values()):
+            raise Incomparable("some ranks run out of batches under DDP's `join`, and miss the steps of the others")
         if self._guessed:
             raise Incomparable(
                 f"the launches drew different values of {blame.listed(self._guessed)}, so its layout is unknown"

@@ -90,6 +90,8 @@ class ValueJudge:
         self._finding: Finding | None = None
         #: A fault in a DTensor step. If replicas differ there, the reference may know where they parted.
         self._claim: Finding | None = None
+        #: Replicas that parted within the tolerances. If a later step is wrong, they are the likely reason.
+        self._first_drift: Finding | None = None
         #: The period that is being judged.
         self._step = 1
         self._holdings: tuple[list[Holding], list[Unreadable]] | None = None
@@ -256,18 +258,21 @@ class ValueJudge:
             )
         if found := differing_masks(ours) or false_replicas(unreadable, ours):
             return found
-        drifted, blurred = self._replicas.drift, self._comparison.blurred
+        drifted = self._replicas.drift
         found = self._compare(ours, holdings) if self._compares else None
         self._replicas.watch(ours, holdings, self._step)
         if not self._compares:
             return None
+        if found and self._first_drift:
+            self._first_drift.details.append(("later", f"step {self._step}: {found.message}"))
+            found = self._first_drift
         if found and self._replicas.drift and not self._setup.vouched:
-            found.step, self._replicas.drift.finding = self._step, found
+            found.step, self._replicas.drift.finding = found.step or self._step, found
             self._compares = False
             return None
-        if found and drifted and drifted.key[1] in blurred:
-            return drifted.finding
         drift = self._replicas.drift
+        if drift and not self._first_drift and self._setup.reference_ranks == 1:
+            self._first_drift = drift.finding
         if drift and not drifted and self._comparison.compared and drift.key[1] not in self._comparison.blurred:
             self._replicas.drift = None  # They are what the reference's are.
         return found

@@ -144,6 +144,8 @@ class Period:
     #: Where the optimizer stepped; None if nothing was updated.
     updated_at: Place | None = None
     went_backward: bool = False
+    #: It ran out of batches under DDP's `join`, and is later handed the weights of those that went on.
+    has_joined: bool = False
     #: The unit roundoff of the coarsest dtype in the passes before the update, in the update, and after it.
     roundoff: float = 0
     update_roundoff: float = 0

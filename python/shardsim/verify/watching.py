@@ -56,6 +56,7 @@ class RankWatcher:
         wrap(torch.autograd, "backward", self._go_backward)
         wrap(torch.autograd, "grad", self._take_gradients)
         wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
+        wrap(_private.DDPJoinHook, "main_hook", self._shadow_step)
         register_optimizer_step_pre_hook(self._before_step)
         register_optimizer_step_post_hook(self._after_step)
         if channel.launch == SUBJECT:
@@ -315,6 +316,10 @@ class RankWatcher:
                 weight.keep_gradient(self._channel, gradient)
                 self._differentiated.add(weight)
         return result
+
+    def _shadow_step(self, original: Any, hook: Any) -> None:
+        self._progress.period.has_joined = True
+        original(hook)
 
     def _make_optimizer(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         original(optimizer, *args, **kwargs)
