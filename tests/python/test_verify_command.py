@@ -60,7 +60,7 @@ def test_checks_of_where_a_tensor_lies_pass_and_the_rest_of_a_check_stands():
     )
     Path("script.py").write_text(
         START + "import checks\nx = torch.ones(int(sys.argv[1]), device=sys.argv[2])\n"
-        "assert x.is_cuda\nchecks.check(x, torch.device('cuda', rank))\n"
+        "ran = []\nassert (ran.append(1) or x).is_cuda and ran\nchecks.check(x, torch.device('cuda', rank))\n"
     )
 
     def verify(*arguments):

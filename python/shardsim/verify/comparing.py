@@ -36,7 +36,7 @@ class Incomparable(Exception):
 
 
 class Obstacle(Incomparable):
-    """No other reference would help, but the user can mend the script. It says how."""
+    """No other reference would help, but the user can mend the script."""
 
 
 class NeedsTwin(Exception):
@@ -271,17 +271,14 @@ class Comparison:
     def _require_likeness(self, launches: list[Periods], links: Links, passes: Passes, outcomes: list[Outcome]) -> None:
         """Raises Incomparable if there is an innocent reason for a difference."""
         if any(period.has_joined for period in launches[0].values()):
-            raise Incomparable("some ranks run out of batches under DDP's `join`, and miss the steps of the others")
+            raise Obstacle("some ranks run out of batches under DDP's `join`, and miss the steps of the others")
         if self._guessed:
             raise Incomparable(
                 f"the launches drew different values of {blame.listed(self._guessed)}, so its layout is unknown"
             )
-        if lost := [
-            link.counterpart.name for link in links.links if not link.located and link.counterpart.record.is_loose
-        ]:
-            raise Incomparable(
-                f"the launches differ in {blame.listed(lost)}, which no module holds; draw them from one seed"
-            )
+        lost = [link.counterpart for link in links.links if not link.located]
+        if names := blame.listed(one.name for one in lost if one.record.is_loose):
+            raise Obstacle(f"the launches differ in {names}, which no module holds; draw them from one seed")
         absent = [one for one in links.missing if one.changes and not one.record.is_buffer]
         held = {digest(link.counterpart.before) for link in links.links if absent and link.counterpart.is_random}
         if any(digest(one.before) in held for one in absent):

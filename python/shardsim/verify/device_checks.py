@@ -43,7 +43,9 @@ def _asks_place(test: ast.expr) -> bool:
 def _granted(test: ast.expr, wanted: bool) -> ast.expr:
     """With each question of place answered so that it helps the test to come out as wanted."""
     if _asks_place(test):
-        return ast.copy_location(ast.Constant(wanted), test)
+        # It is still asked, since `model(x).is_cuda` runs the model.
+        answered = ast.Subscript(ast.Tuple([test, ast.Constant(wanted)], ast.Load()), ast.Constant(1), ast.Load())
+        return ast.fix_missing_locations(ast.copy_location(answered, test))
     if isinstance(test, ast.BoolOp):
         test.values = [_granted(value, wanted) for value in test.values]
     elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
@@ -63,7 +65,8 @@ def _compile(source: bytes, path: str, mode: str = "exec") -> CodeType:
 
 def _get_code(original: Any, loader: SourceFileLoader, name: str) -> Any:
     """What is changed must neither come from `__pycache__` nor go there."""
-    if is_user_file(loader.path) and _MAY_CHECK.search(source := loader.get_data(loader.path)):
+    is_ordinary = type(loader) is SourceFileLoader and is_user_file(loader.path)
+    if is_ordinary and _MAY_CHECK.search(source := loader.get_data(loader.path)):
         return _compile(source, loader.path)
     return original(loader, name)
 

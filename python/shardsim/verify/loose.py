@@ -30,7 +30,7 @@ def leaves_behind(results: Iterable[torch.Tensor]) -> list[torch.Tensor]:
         if (node := nodes.pop()) not in seen:
             seen.add(node)
             nodes += [following for following, _ in node.next_functions]
-            leaves += [node.variable] if hasattr(node, "variable") else []
+            leaves += [node.variable] if node.name().endswith("::AccumulateGrad") else []
     return leaves[::-1]
 
 

@@ -172,14 +172,9 @@ class Replicas:
                 return first, holding
         first, *others = firsts.values()
         for other in others if step == 1 else ():
-            period = periods[other.ranks[0]]
-            is_one_model = names[other.ranks[0]] == self.wholes.keys() and period.reductions > 0 and not period.sends
-            is_left_whole = first.used and other.used and first.before.tensor.ndim > 1 and self._is_cut(period)
-            is_shared = is_one_model and (is_left_whole or not period.communicates_in_forward)
-            is_replica = (
-                self._is_whole(first) and self._is_whole(other) and (is_shared or _share_gradient(first, other))
+            is_replica = other.ranks[0] in first.record.replicated_over or self._were_meant_alike(
+                first, other, periods[other.ranks[0]], names[other.ranks[0]]
             )
-            is_replica |= other.ranks[0] in first.record.replicated_over
             if (
                 is_replica
                 and first.before.tensor.shape == other.before.tensor.shape
@@ -199,6 +194,18 @@ class Replicas:
 
     def _is_whole(self, holding: Holding) -> bool:
         return self.wholes.get((holding.record.model, holding.record.name)) == holding.before.tensor.shape
+
+    def _were_meant_alike(self, a: Holding, b: Holding, period: Period, names: set[Key]) -> bool:
+        """For two that differ from the start. The period and the names are those of `b`'s rank."""
+        if not (self._is_whole(a) and self._is_whole(b)):
+            return False
+        if _share_gradient(a, b):
+            return True
+        if names != self.wholes.keys() or period.reductions == 0 or period.sends:
+            return False
+        if not period.communicates_in_forward:
+            return True
+        return a.used and b.used and a.before.tensor.ndim > 1 and self._is_cut(period)
 
     def _is_cut(self, period: Period) -> bool:
         """Whether weights shrink with the number of ranks. Where one grows, as a router may, the model is another."""
