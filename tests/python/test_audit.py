@@ -220,3 +220,14 @@ def test_a_failed_trace_stands_only_for_those_that_start_alike():
     wanted = ["first" if a == "P" else "both" if a != b else c for a, b, c in combinations]
     assert [outcome(tried) for tried in combinations * 2] == wanted * 2
     assert len(ran) == 1 + 4 + 6
+
+
+@pytest.fixture(params=["4", "7"])
+def hash_seed(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("PYTHONHASHSEED", request.param)
+
+
+def test_verdict_on_a_decomposition_does_not_follow_the_hash_seed(hash_seed: None, python: Python) -> None:
+    """Left to itself, DTensor picks the wrong rule under only one of these seeds."""
+    done = python("-m", "shardsim", "audit", "--op", "aten.take.default", "--json")
+    assert json.loads(done.stdout)["status"] == "fail"

@@ -359,6 +359,15 @@ def _run_decomposition(run: Any, schema: OpSchema, tried: Sequence[Placement | N
         )
 
 
+def ordered_candidates() -> contextlib.AbstractContextManager[None]:
+    """DTensor tries a decomposition's placements in the order of a set, so Python's hash seed would break its ties."""
+    return _replaced(
+        _propagator.decomp_strategy,
+        "_get_candidate_placements",
+        lambda candidates: lambda schema: sorted(candidates(schema), key=repr),
+    )
+
+
 class Oracle:
     """Asks DTensor's own propagator about one call under varying placements, past its cache."""
 

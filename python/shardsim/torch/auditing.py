@@ -98,6 +98,7 @@ def _audit_quietly(op: Overload, options: AuditOptions, crash: Lost | None) -> C
         open(os.devnull, "w") as nowhere,
         redirected(2, nowhere.fileno() if op.namespace == "aten" else 2),
         _private.quicker_propagation(),
+        _private.ordered_candidates(),
     ):
         result = audit_overload(op, dataclasses.replace(options, cautious=crash is not None))
     if crash:
