@@ -344,12 +344,12 @@ class Comparison:
                 raise Obstacle(_UNREPEATABLE)
         affordable = _affordable(passes)
         for module in affordable:
-            status = passes.output(module).status
-            if module.name and (layout := passes.output(module).layout):
-                self._tally.layouts.setdefault(f"{module.name} (output)", layout)
-            if status in (Status.RIGHT, Status.PENDING):
+            reading = passes.output(module)
+            if module.name and reading.layout:
+                self._tally.layouts.setdefault(f"{module.name} (output)", reading.layout)
+            if reading.status in (Status.RIGHT, Status.PENDING):
                 self._tally.checked["outputs"] += 1
-            elif doubt := _doubt_of(passes.output(module)):
+            elif doubt := _doubt_of(reading):
                 self._tally.skip(module.name or "the model", doubt)
             elif module.latest.call.outputs:
                 self._tally.skip(module.name or "the model", "its output has no layout in the reference's")
